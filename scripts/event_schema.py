@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from fireclear.events import Event
+from fireclear.model.events import Event
 
 if __name__ == "__main__":
     _, components = msgspec.json.schema_components([Event])

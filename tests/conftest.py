@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.local import resources as local_resources
 from fireclear.local.emulator import emulator, offline
 from fireclear.settings import settings as fireclear_settings
@@ -34,7 +34,7 @@ def aws_endpoint(tmp_path_factory):
     """One emulator for the whole run."""
     with emulator(tmp_path_factory.mktemp("emulator")) as url:
         os.environ["AWS_ENDPOINT_URL"] = url
-        aws.client.cache_clear()
+        clients.client.cache_clear()
         yield url
 
 

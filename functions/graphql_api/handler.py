@@ -6,11 +6,11 @@ from typing import Any
 from aws_lambda_powertools import Logger
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fireclear.api import http
-from fireclear.api.graphql import execution
-from fireclear.api.graphql.columns import LongNumber
-from fireclear.api.problems import Faults
 from fireclear.errors import NotFound
+from fireclear.service.faults import Faults
+from fireclear.web import http
+from fireclear.web.graphql import execution
+from fireclear.web.graphql.columns import LongNumber
 
 logger = Logger(service="graphql_api")
 

@@ -4,10 +4,11 @@ import base64
 
 from aws_lambda_powertools import Logger
 
-from fireclear.api import http, tokens
-from fireclear.api.rest import app
-from fireclear.console import pages
 from fireclear.errors import NotFound
+from fireclear.service import tokens
+from fireclear.web import http
+from fireclear.web.console import pages
+from fireclear.web.rest import app
 
 logger = Logger(service="rest_api")
 

@@ -11,9 +11,9 @@ from aws_lambda_powertools.logging.utils import copy_config_to_registered_logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from fireclear import clock
-from fireclear.live import server
 from fireclear.settings import settings
 from fireclear.stream.task import StreamTask
+from fireclear.web.live import server
 
 METRICS_SECONDS = 30
 

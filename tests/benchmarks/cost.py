@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fireclear import aws
-from fireclear.config import Config
+from fireclear.backends.aws import clients
+from fireclear.config.model import Config
 from fireclear.local import dev
 from fireclear.settings import settings
 from tests.benchmarks.oracle import compare
@@ -31,10 +31,10 @@ class Meter(Counter):
     """Requests by operation, reads of under 4 KB, and what the emulator says each write took."""
 
     def attach(self):
-        table = aws.client("dynamodb").meta.events
+        table = clients.client("dynamodb").meta.events
         table.register("before-parameter-build.dynamodb", self._ask)
         for service in "dynamodb", "events", "sqs":
-            aws.client(service).meta.events.register("after-call", self._count)
+            clients.client(service).meta.events.register("after-call", self._count)
 
     def _ask(self, model, params, **_):
         if model.name == "BatchGetItem":  # each key costs a unit, whether or not it is found
@@ -54,7 +54,7 @@ class Meter(Counter):
 
 def stored_bytes():
     """Of one delivered event: its item and two index entries, each with 100 bytes of overhead."""
-    items = aws.client("dynamodb").scan(TableName=settings().table)["Items"]
+    items = clients.client("dynamodb").scan(TableName=settings().table)["Items"]
     item = next(each for each in items if "delivery" in each)
     size = {name: len(name) + len(*value.values()) for name, value in item.items()}
     keys = size["pk"] + size["sk"] + size["place"]

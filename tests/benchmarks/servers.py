@@ -7,7 +7,7 @@ import httpx
 import psutil
 
 from fireclear.chunks import chunks
-from fireclear.cli.applying import PART_TRIGGERS
+from fireclear.cli.apply_in_parts import PART_TRIGGERS
 from tests.support.materialize import PASSWORD
 from tests.support.stack import Stack
 from tests.support.waiting import until

@@ -1,8 +1,8 @@
 import asyncio
 import random
 
-from fireclear.api.apply import apply
-from fireclear.config import Config
+from fireclear.config.model import Config
+from fireclear.service.apply import apply
 from fireclear.store import lease, table
 from fireclear.stream.task import StreamTask
 

@@ -3,10 +3,12 @@
 import json
 from itertools import count
 
-from fireclear import aws, bus, clock, events
+from fireclear import clock
+from fireclear.backends.aws import bus, clients
 from fireclear.delivery.outcomes import outcome
-from fireclear.destinations import Destination, DestinationSpec
 from fireclear.engine.transitions import State
+from fireclear.model import events
+from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.settings import settings
 from fireclear.store import alerts, destinations, history, table
 from fireclear.store.entries import Change, Record
@@ -98,7 +100,7 @@ def queued():
     return sum(
         int(value)
         for queue in (settings().delivery_queue, settings().retry_queue)
-        for name, value in aws.client("sqs")
+        for name, value in clients.client("sqs")
         .get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
         .items()
         if name.startswith("ApproximateNumberOfMessages")
@@ -108,7 +110,7 @@ def queued():
 def dead_letter_queue():
     """Takes the messages off it."""
     found, queue = [], settings().dead_letter_queue
-    sqs = aws.client("sqs")
+    sqs = clients.client("sqs")
     while messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
         found += [json.loads(message["Body"]) for message in messages]
     return found

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.sources.messages import Cursor, Load, Steps
 
 

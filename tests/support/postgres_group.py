@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing, suppress
 
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.sources import postgres
 from fireclear.sources.messages import Cursor, Described, Down, Live, Load, Retained, Steps
 from tests.support.waiting import eventually

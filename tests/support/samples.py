@@ -5,7 +5,7 @@ import os
 from contextlib import contextmanager
 from unittest import mock
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.local.emulator import emulator, offline
 from fireclear.settings import settings
 from fireclear.store import destinations, history, table
@@ -48,4 +48,4 @@ def put_in_history(environment, event, destination):
 
 def _forget_environment():
     settings.cache_clear()
-    aws.client.cache_clear()
+    clients.client.cache_clear()

@@ -3,9 +3,9 @@
 from fireclear.clock import duration
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Remembered, State
-from fireclear.rows import Step
-from fireclear.schema import Schema, declared_column
-from fireclear.triggers import Trigger
+from fireclear.model.schema import Schema, declared_column
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Step
 
 FIRE, CLEAR = "FIRE", "CLEAR"
 COLUMNS = {"id": "Integer", "price": "Float", "desk": "String", "seen": "Timestamp"}

@@ -24,6 +24,10 @@ class Conflict(FireclearError):
     """A name is taken, or the thing is still in use."""
 
 
+class Busy(FireclearError):
+    """The same request may well work in a moment."""
+
+
 class Unauthorized(FireclearError):
     pass
 

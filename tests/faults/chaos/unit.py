@@ -72,8 +72,8 @@ def deliver():
 
 
 def api():
-    from fireclear.live.server import serve
     from fireclear.local.gateway import gateway
+    from fireclear.web.live.server import serve
 
     listener = socket.create_server(("127.0.0.1", int(os.environ["FIRECLEAR_PORT"])))
     asyncio.run(serve(gateway, listener, asyncio.Event()))

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from fireclear.api import sources, waiting
+from fireclear.service import sources, waiting
 from fireclear.stream.task import StreamTask
 from tests.support.api import COLUMNS, TRADES, Api
 from tests.support.tokens import API_TOKEN, READ_TOKEN

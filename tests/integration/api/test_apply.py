@@ -1,5 +1,5 @@
-from fireclear.api.apply import apply
-from fireclear.config import Config
+from fireclear.config.model import Config
+from fireclear.service.apply import apply
 from fireclear.store import sources, table
 from tests.support.api import HOOK, TRADES, TRIGGERS, checked
 

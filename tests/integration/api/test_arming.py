@@ -1,6 +1,6 @@
 """What needs the real stream task."""
 
-from fireclear.api import waiting
+from fireclear.service import waiting
 from fireclear.store import sources
 from tests.support.api import TRIGGERS
 from tests.support.waiting import until

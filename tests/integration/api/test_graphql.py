@@ -3,8 +3,8 @@ import json
 import pytest
 from graphql import get_introspection_query
 
-from fireclear.api.graphql import execution
 from fireclear.store import sources, table
+from fireclear.web.graphql import execution
 from tests.support.api import COLUMNS, HOOK, TRADES, TRIGGERS
 
 FIRE = {"symbol": {"_eq": "AAPL"}, "quantity": {"_gt": 10000}}

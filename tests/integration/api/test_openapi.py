@@ -10,7 +10,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from fireclear.delivery import trial
+from fireclear.delivery import test_event
 from tests.support.api import HOOK, TRADES, TRIGGERS
 
 CHECKS = [
@@ -24,7 +24,7 @@ EXAMPLES = 6
 
 def test_every_reply_is_one_that_the_document_describes(api, monkeypatch):
     impatient = SimpleNamespace(monotonic=itertools.count(step=60).__next__)
-    monkeypatch.setattr(trial, "time", impatient)  # no worker will answer a test event
+    monkeypatch.setattr(test_event, "time", impatient)  # no worker will answer a test event
     schema = schemathesis.openapi.from_dict(api.send("GET", "/openapi.json").json())
     schema.validate()
     operations = [result.ok() for result in schema.get_all_operations()]

@@ -1,6 +1,6 @@
 """Sources, destinations and mutes."""
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.store import destinations, sources
 from tests.support.api import HOOK, TRADES, TRIGGERS
 
@@ -38,7 +38,7 @@ def test_a_source_that_cannot_be_described_leaves_nothing_behind(api, resources)
     assert "no stream task is running" in problem["detail"]
     assert sources.read() == ([sources.get("trades")], [])
     prefix = [{"Key": "name", "Values": [f"{resources['FIRECLEAR_STACK']}/sources/more"]}]
-    listed = aws.client("secretsmanager").list_secrets(Filters=prefix)["SecretList"]
+    listed = clients.client("secretsmanager").list_secrets(Filters=prefix)["SecretList"]
     assert [each for each in listed if each["Name"].startswith(prefix[0]["Values"][0])] == []
 
 

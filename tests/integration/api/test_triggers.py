@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.exceptions import ReadTimeoutError
 
-from fireclear.api import edits, http
+from fireclear.service import edits
 from fireclear.store import destinations, sources, table, triggers
+from fireclear.web import http
 from tests.support.api import COLUMNS, HOOK, TRADES, TRIGGERS
 
 BIG = f"{TRIGGERS}/big"

@@ -3,14 +3,14 @@ import json
 import pytest
 from standardwebhooks import Webhook
 
-from fireclear.cli import applying
+from fireclear.cli import apply_in_parts
 from tests.support.waiting import until
 
 
 @pytest.fixture(params=["in one request", "in parts"])
 def parts(request, monkeypatch):
     if request.param == "in parts":
-        monkeypatch.setattr(applying, "PART_TRIGGERS", 2)
+        monkeypatch.setattr(apply_in_parts, "PART_TRIGGERS", 2)
 
 
 def rules(desk, numbers, **fields):

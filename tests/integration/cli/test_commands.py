@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from fireclear.cli.client import Client
-from fireclear.cli.following import Place
+from fireclear.cli.event_tail import Place
 from fireclear.local.emulator import free_port
 from tests.support.materialize import Materialize
 from tests.support.waiting import until

@@ -9,10 +9,11 @@ from itertools import cycle
 
 import pytest
 
-from fireclear import aws, clock
+from fireclear import clock
+from fireclear.backends.aws import clients
 from fireclear.delivery import dead_letters
 from fireclear.local import pollers
-from fireclear.mutes import Mute, MuteSpec
+from fireclear.model.mutes import Mute, MuteSpec
 from fireclear.settings import settings
 from fireclear.store import mutes, queues
 from tests.support.deliveries import Emitter, dead_letter_queue, delivery, publish, queued
@@ -25,7 +26,7 @@ class Faults:
 
     def __init__(self, chance):
         self.random, self.on, self.struck = chance, True, Counter()
-        self.hooks = [aws.client(service).meta.events for service in ("sqs", "dynamodb")]
+        self.hooks = [clients.client(service).meta.events for service in ("sqs", "dynamodb")]
 
     def strike(self, event_name, **_):
         in_worker = threading.current_thread() is not threading.main_thread()
@@ -73,7 +74,7 @@ def test_no_event_is_lost_or_out_of_order(seed, handler, receiver, monkeypatch):
                 {"Id": str(n), "ReceiptHandle": each["receiptHandle"], "VisibilityTimeout": 0}
                 for n, each in enumerate(records)
             ]
-            aws.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=entries)
+            clients.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=entries)
         skipped[0] += chance.choice([0, 2, 20]) * clock.SECOND
 
     with Faults(chance) as faults:

@@ -1,7 +1,7 @@
 import pytest
 
 from fireclear.errors import Conflict, Invalid, NotFound
-from fireclear.mutes import Mute, MuteSpec
+from fireclear.model.mutes import Mute, MuteSpec
 from fireclear.store import mutes
 from tests.support.deliveries import Emitter, delivery, flaps, queued, settled, waiting
 from tests.support.waiting import until

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from fireclear import aws, clock
+from fireclear import clock
+from fireclear.backends.aws import clients
 from fireclear.delivery import batch
 from fireclear.local import pollers, template
 from fireclear.settings import settings
@@ -67,7 +68,7 @@ def test_an_event_that_comes_while_another_is_being_sent_is_left_to_that_worker(
 
 def test_a_retry_that_wakes_before_the_outbox_names_it_is_not_deleted(step, receiver, monkeypatch):
     monkeypatch.setattr(queues, "_LONGEST_WAIT", 0)
-    hooks, early = aws.client("sqs").meta.events, []
+    hooks, early = clients.client("sqs").meta.events, []
     receiver.answer = lambda request: 503
     fire = Emitter(receiver.url).fire()
     name = "after-call.*.SendMessageBatch"
@@ -84,7 +85,7 @@ def test_a_row_that_flaps_through_an_outage_waits_as_one_message_and_drains_in_o
 ):
     monkeypatch.setattr(batch, "_SHARE", clock.SECOND // 5)  # so the drain takes many invocations
     sent = []
-    hooks = aws.client("sqs").meta.events
+    hooks = clients.client("sqs").meta.events
     receiver.answer = lambda request: 503
     emitted = Emitter(receiver.url).emit(flaps(500))
     waiting(emitted[0], "retry")
@@ -127,7 +128,7 @@ def test_the_largest_rows_are_delivered_and_recorded(step, receiver):
 def test_a_storm_takes_well_under_one_aws_request_an_event(step, receiver):
     calls = []
     Emitter(receiver.url).emit([(row, kind) for kind in ("FIRE", "CLEAR") for row in range(50)])
-    hooks = [aws.client(service).meta.events for service in ("sqs", "dynamodb")]
+    hooks = [clients.client(service).meta.events for service in ("sqs", "dynamodb")]
     for each in hooks:
         each.register("before-call.*.*", lambda **call: calls.append(call), unique_id="count")
     while step():
@@ -186,7 +187,7 @@ def test_an_alert_whose_message_was_purged_recovers_with_its_next_event(
     receiver.answer = lambda request: 503
     fire = high.fire()
     step()
-    aws.client("sqs").purge_queue(QueueUrl=settings().retry_queue)
+    clients.client("sqs").purge_queue(QueueUrl=settings().retry_queue)
     receiver.answer = lambda request: 200
     monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + clock.DAY)
     clear = high.clear()
@@ -221,7 +222,7 @@ def test_messages_that_name_no_event_stop_nothing(step, receiver):
     unknown = json.dumps({"detail": {"alert_id": "a" * 32, "sequence": 1}})
     malformed = ["not json", "[]", '{"detail": {"alert_id": "a#b", "sequence": -1}}']
     for body in [unknown, *malformed]:
-        aws.client("sqs").send_message(QueueUrl=settings().delivery_queue, MessageBody=body)
+        clients.client("sqs").send_message(QueueUrl=settings().delivery_queue, MessageBody=body)
     fire = Emitter(receiver.url).fire()
     step()
     assert receiver.events == [fire]

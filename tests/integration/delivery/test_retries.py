@@ -3,12 +3,13 @@ import time
 import pytest
 from standardwebhooks import Webhook
 
-from fireclear import aws, clock
-from fireclear.delivery import dead_letters, trial
-from fireclear.destinations import DestinationSpec
+from fireclear import clock
+from fireclear.backends.aws import clients
+from fireclear.delivery import dead_letters, test_event
 from fireclear.errors import Conflict, Invalid, NotFound
+from fireclear.model.destinations import DestinationSpec
+from fireclear.model.triggers import Trigger
 from fireclear.store import destinations, sources, table, triggers
-from fireclear.triggers import Trigger
 from tests.support.deliveries import (
     Emitter,
     dead_letter_queue,
@@ -159,7 +160,7 @@ def test_replay_supersedes_what_a_later_event_overtook_unless_it_is_forced(worke
 def test_replay_supersedes_what_was_overtaken_by_a_delivery_that_went_unrecorded(
     short_claims, step, receiver
 ):
-    high, hooks = Emitter(receiver.url), aws.client("dynamodb").meta.events
+    high, hooks = Emitter(receiver.url), clients.client("dynamodb").meta.events
     receiver.answer = lambda request: 410
     fire = high.fire()
     step()
@@ -209,18 +210,18 @@ def trigger_for(emitter):
 
 def test_a_test_event_is_marked_signed_and_tried_once(worker, receiver):
     high = Emitter(receiver.url)
-    assert trial.send(trigger_for(high), {}, {"a": 2})["delivery"]["outcome"] == "delivered"
+    assert test_event.send(trigger_for(high), {}, {"a": 2})["delivery"]["outcome"] == "delivered"
     [request] = receiver.requests
     assert Webhook(high.destination.secret).verify(request.body, request.headers)["test"] is True
     receiver.answer = lambda request: 500
-    failed = trial.send(trigger_for(high), {}, {"a": 2})["delivery"]
+    failed = test_event.send(trigger_for(high), {}, {"a": 2})["delivery"]
     assert (failed["outcome"], failed["cause"]) == ("failed", "the receiver answered 500")
     assert dead_letter_queue() == listed() == []
 
 
 def test_a_test_page_resolves_itself(worker, receiver):
     pager = Emitter(receiver.url, format="pagerduty", routing_key="k" * 32)
-    trial.send(trigger_for(pager), {}, {"a": 2})
+    test_event.send(trigger_for(pager), {}, {"a": 2})
     opened, resolved = receiver.wait_for(2)
     assert opened["payload"]["summary"].startswith("TEST FIRE t")
     assert resolved == {

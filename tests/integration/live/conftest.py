@@ -10,12 +10,12 @@ from types import SimpleNamespace
 import pytest
 import uvloop
 
-from fireclear.api.apply import apply
-from fireclear.config import Config
-from fireclear.live import server
-from fireclear.live.hub import Hub
+from fireclear.config.model import Config
+from fireclear.service.apply import apply
 from fireclear.settings import settings
 from fireclear.stream.task import StreamTask
+from fireclear.web.live import server
+from fireclear.web.live.hub import Hub
 from tests.support.materialize import Materialize
 from tests.support.stack import Stack
 from tests.support.waiting import until

@@ -1,7 +1,7 @@
 import json
 import threading
 
-from fireclear.stream import follower
+from fireclear.stream import runner
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL
 from tests.support.materialize import Materialize
@@ -75,13 +75,13 @@ def test_after_a_restart_the_alerts_are_never_shown_as_none(inside, monkeypatch)
             until(lambda: first.task.followers["prices"].ledger.records)
             assert first.hub.alerts.engine is None  # nobody has asked for them
 
-        may_recover, recover = threading.Event(), follower.Committer
+        may_recover, recover = threading.Event(), runner.Committer
 
         def slowly(name, *rest):
             assert name != "prices" or may_recover.wait(30)
             return recover(name, *rest)
 
-        monkeypatch.setattr(follower, "Committer", slowly)
+        monkeypatch.setattr(runner, "Committer", slowly)
         database.refusing = True
         view.commit({"id": 1, "price": 150.0})
         with inside() as second:

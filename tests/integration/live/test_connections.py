@@ -3,8 +3,8 @@ import contextlib
 import httpx
 import psutil
 
-from fireclear.live import server, session
 from fireclear.store import lease, table
+from fireclear.web.live import server, session
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL, close_of, silent
 from tests.support.materialize import Materialize

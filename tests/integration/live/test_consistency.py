@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fireclear.live import subscription, view
+from fireclear.web.live import subscription, view
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL
 from tests.support.materialize import Materialize

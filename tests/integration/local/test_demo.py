@@ -12,7 +12,7 @@ from rich.console import Console
 from fireclear.local.demo import Receiver
 from fireclear.local.dev import Stack
 from fireclear.local.simulator import Table
-from fireclear.sources import ami
+from fireclear.sources.ami import client as ami
 from fireclear.sources.messages import Load
 from tests.support.following import Following
 from tests.support.tokens import API_TOKEN, READ_TOKEN

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from fireclear.errors import SourceError
-from fireclear.sources import ami
+from fireclear.sources.ami import client
 from fireclear.sources.messages import Described, Down, Live, Load, Steps
 from tests.support.ami import Ami
 from tests.support.following import following
@@ -25,7 +25,7 @@ def table(server):
 
 @pytest.fixture
 async def follow(server):
-    async with following(ami) as follow:
+    async with following(client) as follow:
         yield follow
 
 
@@ -86,7 +86,7 @@ async def test_a_load_that_is_cut_short_is_discarded(server, table, follow):
 
 
 async def test_a_load_that_never_ends_times_out(server, table, follow, monkeypatch):
-    monkeypatch.setattr(ami, "LOAD_SECONDS", 0.1)
+    monkeypatch.setattr(client, "LOAD_SECONDS", 0.1)
     server.stall_loads = True
     with pytest.raises(SourceError, match="load of 'PRICES' did not end"):
         await follow(table).failure()

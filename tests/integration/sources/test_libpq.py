@@ -3,7 +3,7 @@ from contextlib import aclosing
 import pytest
 
 from fireclear.errors import SourceError
-from fireclear.schema import Type
+from fireclear.model.schema import Type
 from fireclear.sources import libpq
 from tests.support.materialize import Materialize
 

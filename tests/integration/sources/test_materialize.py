@@ -1,9 +1,10 @@
 import pytest
 
 from fireclear.errors import SourceError
-from fireclear.schema import Type
-from fireclear.source_config import SourceConfig
-from fireclear.sources import libpq, materialize
+from fireclear.model.schema import Type
+from fireclear.model.sources import SourceConfig
+from fireclear.sources import libpq
+from fireclear.sources.materialize import client
 from fireclear.sources.messages import Described, Live, Load, Notice, Steps
 from tests.support.following import following
 from tests.support.materialize import PASSWORD, Materialize
@@ -27,7 +28,7 @@ def view(server):
 
 @pytest.fixture
 async def follow(server):
-    async with following(materialize) as follow:
+    async with following(client) as follow:
         yield follow
 
 
@@ -103,7 +104,7 @@ async def test_a_replay_is_live_only_when_it_reaches_the_present(server, view, l
 
 
 async def test_a_view_that_lags_the_wall_clock_is_live_once_it_is_quiet(view, live, monkeypatch):
-    monkeypatch.setattr(materialize, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(client, "QUIET_SECONDS", 0)
     await live.close()
     view.commit({"id": 1, "price": 101})
     await live.changes(1)
@@ -190,7 +191,7 @@ async def test_a_subscription_that_ends_is_a_failure(view, live):
 async def test_every_type_is_read_from_the_catalog(server):
     types = [type for type in Type if type is not Type.ENUM]
     view = server.view("wide", {type.lower(): type.value for type in types}, "integer")
-    schema = await materialize.describe("wide", SourceConfig(**view.source(declared=False)))
+    schema = await client.describe("wide", SourceConfig(**view.source(declared=False)))
     assert [column.type for column in schema.columns] == types
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.store import table
 
 pytestmark = pytest.mark.usefixtures("resources")
@@ -37,6 +37,6 @@ def test_pages_merge_shards_in_order(index, backwards):
 
 def test_an_item_from_a_later_release_is_not_misread(resources):
     item = {"pk": {"S": "a"}, "sk": {"S": "1"}, "v": {"N": str(table.FORMAT + 1)}}
-    aws.client("dynamodb").put_item(TableName=resources["FIRECLEAR_TABLE"], Item=item)
+    clients.client("dynamodb").put_item(TableName=resources["FIRECLEAR_TABLE"], Item=item)
     with pytest.raises(RuntimeError, match="later release"):
         table.get(("a", "1"))

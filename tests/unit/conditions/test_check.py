@@ -10,8 +10,8 @@ from fireclear.conditions import nodes, tree
 from fireclear.conditions.check import check
 from fireclear.conditions.predicate import predicate, value_of
 from fireclear.errors import Invalid
-from fireclear.rows import Codec
-from fireclear.schema import Schema, declared_column
+from fireclear.model.schema import Schema, declared_column
+from fireclear.rows.codec import Codec
 
 COLUMNS = {
     "id": "Integer",

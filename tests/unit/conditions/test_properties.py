@@ -13,7 +13,7 @@ from fireclear.conditions.nodes import Not
 from fireclear.conditions.predicate import predicate
 from fireclear.conditions.tree import COMPARISONS, CONNECTIVES, OPERATORS
 from fireclear.errors import Invalid
-from fireclear.schema import Schema, declared_column
+from fireclear.model.schema import Schema, declared_column
 from tests.support.naive import truth
 
 TYPES = {"i": "Integer", "two": "Integer", "f": "Float", "d": "Decimal", "s": "String"}

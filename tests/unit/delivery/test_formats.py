@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fireclear.delivery import formats
-from fireclear.events import Event
-from fireclear.triggers import Trigger
+from fireclear.model.events import Event
+from fireclear.model.triggers import Trigger
 
 RISK = Trigger(
     name="risk",

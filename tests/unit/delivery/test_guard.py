@@ -5,8 +5,8 @@ import pytest
 
 from fireclear.delivery import guard, webhook
 from fireclear.delivery.transport import Transport
-from fireclear.destinations import Destination, DestinationSpec
 from fireclear.errors import Invalid
+from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.settings import settings
 
 PUBLIC, PUBLIC_V6 = "93.184.216.34", "2606:2800:220:1::1"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fireclear.clock import DAY, SECOND
 from fireclear.delivery.pacing import Ask, slot
-from fireclear.destinations import Destination, DestinationSpec
+from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.store.paces import Pace
 
 

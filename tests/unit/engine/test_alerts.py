@@ -1,7 +1,7 @@
 import pytest
 
 from fireclear.engine.transitions import State
-from fireclear.rows import Step
+from fireclear.rows.codec import Step
 from tests.support.timeline import CLEAR, FIRE, Timeline
 
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fireclear.conditions.check import check
-from fireclear.engine.boxes import MAX_BOXES, boxes
-from fireclear.engine.dimensions import Reading
-from fireclear.engine.index import POPULAR, Index
-from fireclear.rows import Batch
+from fireclear.engine.index.boxes import MAX_BOXES, boxes
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.tree import POPULAR, Index
+from fireclear.rows.codec import Batch
 from tests.support.naive import truth
 from tests.support.timeline import schema_of
 
@@ -96,7 +96,9 @@ def any_rows(random, count):
 @given(randoms)
 def test_the_index_misses_no_true_condition_as_conditions_come_and_go(random):
     with patch.multiple(
-        "fireclear.engine.index", LEAF_SIZE=random.choice([1, 3, 64]), POPULAR=random.choice([1, 8])
+        "fireclear.engine.index.tree",
+        LEAF_SIZE=random.choice([1, 3, 64]),
+        POPULAR=random.choice([1, 8]),
     ):
         index, texts = Index(), []
         for _ in range(3):
@@ -141,7 +143,7 @@ def test_plain_ranges_are_found_exactly_through_splits_and_removals(random):
 
     rows = [[0, random.randrange(50) / 2, random.randrange(50) / 2, 0, "", 0] for _ in range(30)]
     index, conditions = Index(), {}
-    with patch("fireclear.engine.index.LEAF_SIZE", 8):
+    with patch("fireclear.engine.index.tree.LEAF_SIZE", 8):
         for number in range(100):
             conditions[number] = check(f"{side('a')} AND {side('b')}", SCHEMA)
             index.add(number, conditions[number])

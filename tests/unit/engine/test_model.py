@@ -11,7 +11,7 @@ from fireclear.conditions.check import check
 from fireclear.conditions.nodes import And, columns
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import State
-from fireclear.rows import NULL, Step
+from fireclear.rows.codec import NULL, Step
 from tests.support.naive import truth
 from tests.support.timeline import CLEAR, COLUMNS, FIRE, Timeline, finish, schema_of, trigger
 

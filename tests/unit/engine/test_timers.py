@@ -1,6 +1,6 @@
 from fireclear.clock import SECOND, iso
 from fireclear.engine.timers import Timers
-from fireclear.rows import Step
+from fireclear.rows.codec import Step
 from tests.support.timeline import CLEAR, FIRE, Timeline
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fireclear.errors import SourceError
-from fireclear.rows import Codec
-from fireclear.schema import Column, Schema, Type
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.rows.codec import Codec
 from fireclear.sources.postgres.pgoutput import EPOCH, Changes, Decoder
 from fireclear.sources.postgres.readiness import Table
 

@@ -4,7 +4,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from fireclear.rows import Step
+from fireclear.rows.codec import Step
 from fireclear.store import journal, table
 from fireclear.store.entries import Entry
 from fireclear.store.journal import Fenced, Head, Journal

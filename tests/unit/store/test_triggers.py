@@ -1,9 +1,9 @@
 import json
 
 from fireclear.delivery import formats
-from fireclear.destinations import Destination, DestinationSpec
 from fireclear.engine.transitions import State, Transition
-from fireclear.rows import Codec
+from fireclear.model.destinations import Destination, DestinationSpec
+from fireclear.rows.codec import Codec
 from fireclear.store import history, sources, table, triggers
 from fireclear.store.outbox import Delivery
 from fireclear.stream.ledger import Ledger

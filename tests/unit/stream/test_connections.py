@@ -2,9 +2,9 @@ import asyncio
 import re
 import threading
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.local.emulator import free_port
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.store import sources, table
 from fireclear.stream import connections
 from tests.support.waiting import eventually
@@ -19,7 +19,7 @@ async def test_a_removed_sources_secret_goes_with_its_errand(resources, monkeypa
     await eventually(lambda: not sources.read()[1])
     job.cancel()  # as the term does, once it sees that the errand is gone
     may_reply.set()
-    secrets, named = aws.client("secretsmanager"), [{"Key": "name", "Values": [sealed.secret]}]
+    secrets, named = clients.client("secretsmanager"), [{"Key": "name", "Values": [sealed.secret]}]
     await eventually(lambda: not secrets.list_secrets(Filters=named)["SecretList"], 10)
 
 

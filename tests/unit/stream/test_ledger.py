@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fireclear import events
+from fireclear.model import events
 from fireclear.stream.ledger import Ledger
 from tests.support.timeline import COLUMNS, Timeline
 

@@ -12,12 +12,12 @@ from msgspec import UNSET
 
 from fireclear import clock
 from fireclear.backtest.records import BadLine, Chunk
-from fireclear.cells import numbers, times
-from fireclear.cells.readers import UNFIT, misfit, reader
-from fireclear.cells.writers import writer
 from fireclear.errors import Invalid, suggestion
-from fireclear.rows import NULL, escape
-from fireclear.schema import Column, Type
+from fireclear.model.schema import Column, Type
+from fireclear.rows import numbers, times
+from fireclear.rows.codec import NULL, escape
+from fireclear.rows.readers import UNFIT, misfit, reader
+from fireclear.rows.writers import writer
 
 _WHOLE = (Type.INTEGER, Type.BIGINT)
 _NUMBERS = (*_WHOLE, Type.FLOAT, Type.DECIMAL)

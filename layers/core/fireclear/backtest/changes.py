@@ -14,8 +14,8 @@ from fireclear.backtest.cells import Cells, Clock, Dialect, each, is_delete
 from fireclear.backtest.records import BadLine, Chunk, Names
 from fireclear.clock import SECOND, Micros
 from fireclear.errors import Invalid, suggestion
-from fireclear.rows import Key, Row, Step
-from fireclear.schema import Schema
+from fireclear.model.schema import Schema
+from fireclear.rows.codec import Key, Row, Step
 
 
 class Changes:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fireclear import clock
-from fireclear.cells.readers import UNFIT
-from fireclear.cells.times import read_timestamp
 from fireclear.errors import Invalid, suggestion
-from fireclear.events import Event
+from fireclear.model.events import Event
+from fireclear.rows.readers import UNFIT
+from fireclear.rows.times import read_timestamp
 
 MAX_SHOWN = 50
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
-from fireclear.config import Config
+from fireclear.config.model import Config
 from fireclear.engine.engine import Engine
 from fireclear.engine.rule import Rule
 from fireclear.engine.transitions import State
 from fireclear.errors import Invalid, suggestion
-from fireclear.rows import Key, Row, Step
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Key, Row, Step
 from fireclear.stream.ledger import Ledger
-from fireclear.triggers import Trigger
 
 FLAP_FIRES = 3  # of one row within the window
 

@@ -12,7 +12,7 @@ from fireclear.cli.output import Item, counted, note, say
 from fireclear.errors import FireclearError
 
 if TYPE_CHECKING:
-    from fireclear.cli.applying import Difference
+    from fireclear.cli.apply_in_parts import Difference
 
 _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 
@@ -37,13 +37,13 @@ def apply(
       fireclear apply fireclear.yaml --prune --dry-run
       fireclear apply fireclear.yaml --prune
     """
-    from fireclear import config_file
-    from fireclear.cli import applying
+    from fireclear.cli import apply_in_parts
+    from fireclear.config import loading
 
-    config = config_file.load(file)
-    difference = applying.Difference(config)
+    config = loading.load(file)
+    difference = apply_in_parts.Difference(config)
     try:
-        applying.send(Client(), config, dry_run, prune, difference)
+        apply_in_parts.send(Client(), config, dry_run, prune, difference)
     except (FireclearError, KeyboardInterrupt):
         if not dry_run and any(difference[name] for name in _SIGNS):
             _report(difference, as_json, "It stopped part of the way; apply it again to finish.")

@@ -60,18 +60,18 @@ def backtest(
       fireclear backtest fireclear.yaml monday.csv --time at --expect monday.jsonl --update
       fireclear backtest fireclear.yaml monday.csv --time at --expect monday.jsonl
     """
-    from fireclear import config_file
     from fireclear.backtest.cells import Dialect
     from fireclear.backtest.changes import Changes
     from fireclear.backtest.replay import Replay
     from fireclear.cli.backtest_report import Report
+    from fireclear.config import loading
 
     if update and not expect:
         context.fail("--update needs --expect FILE.")
     if expect and expect.resolve() in [each.resolve() for each in (config, rows, existing) if each]:
         context.fail("--expect needs a file of its own.")
     window, more = times.duration(flap_window, "--flap-window"), times.duration(run_on, "--run-on")
-    replay = Replay(config_file.load(config, offline=True), source, window if time else None)
+    replay = Replay(loading.load(config, offline=True), source, window if time else None)
     if replay.timed and not time:
         raise Invalid(
             f"the trigger '{replay.timed[0]}' has a hold or an age(), so it needs a clock; "

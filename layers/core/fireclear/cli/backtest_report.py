@@ -13,10 +13,10 @@ from fireclear import clock
 from fireclear.backtest.changes import Changes
 from fireclear.backtest.expectations import Expectations, essentials
 from fireclear.backtest.replay import Replay
-from fireclear.cells.times import read_timestamp
 from fireclear.cli.listings import DATA, EVENT, REASON
 from fireclear.cli.output import Cells, Item, Table, counted, note, pairs, say
 from fireclear.errors import Invalid
+from fireclear.rows.times import read_timestamp
 
 PROGRESS_SECONDS = 0.5  # on a terminal
 LOGGED_PROGRESS_SECONDS = 5.0

@@ -15,7 +15,7 @@ from fireclear import clock
 from fireclear.chunks import chunks
 from fireclear.cli import times
 from fireclear.cli.client import Client
-from fireclear.cli.following import Following
+from fireclear.cli.event_tail import Following
 from fireclear.cli.listings import DATA, EVENT, REASON
 from fireclear.cli.options import Json, Source, Trigger, valued
 from fireclear.cli.output import Cells, Item, Table, note, plain, show, spelled

@@ -24,18 +24,18 @@ def init(
     """Write a configuration file for a PostgreSQL or Materialize database, which is only read."""
     import asyncio
 
-    from fireclear.cli import starter, survey
+    from fireclear.cli import init_database, init_template
 
     if config.exists():
         raise Conflict(f"{config} already exists; move it, or give --config another name")
-    found = asyncio.run(survey.survey(url, tables or [], publication))
+    found = asyncio.run(init_database.survey(url, tables or [], publication))
     for problem in found.problems:
         typer.echo(f"Not ready: {problem}", err=True)
     if not found.sources:
         raise FireclearError("no table can be followed yet, so nothing was written")
     try:
         with config.open("x", encoding="utf-8") as file:
-            file.write(starter.text(found))
+            file.write(init_template.text(found))
     except OSError as error:
         raise FireclearError(f"cannot write {config}: {error.strerror}") from None
 
@@ -46,6 +46,6 @@ def init(
         typer.echo("Fix what is not ready. A source that is down starts by itself once it is.")
     typer.echo("Next:")
     if found.url is None:
-        typer.echo(f"  export {starter.URL_VARIABLE}='...'  # the URL that you gave")
+        typer.echo(f"  export {init_template.URL_VARIABLE}='...'  # the URL that you gave")
     option = "" if config == Path("fireclear.yaml") else f" --config {shlex.quote(str(config))}"
     typer.echo(f"  fireclear dev{option}")

@@ -45,12 +45,12 @@ def dev(
 
     import uvloop
 
-    from fireclear import config_file
-    from fireclear.config import Config
+    from fireclear.config import loading
+    from fireclear.config.model import Config
     from fireclear.local.dev import running, stop_signal
 
     path = config or Path("fireclear.yaml")
-    loaded = config_file.load(path) if config or path.exists() else Config()
+    loaded = loading.load(path) if config or path.exists() else Config()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
 
     async def serve() -> None:

@@ -83,7 +83,7 @@ def watch(
       fireclear watch positions 'age(updated_at) > 30s' --columns symbol --once
       fireclear watch fireclear_alerts
     """
-    from fireclear.cli.subscribing import frames
+    from fireclear.cli.live_client import frames
 
     logging.getLogger("websockets").setLevel(logging.CRITICAL)  # it logs a lost ping's traceback
     client = Client()
@@ -112,7 +112,7 @@ def _selection(source: Item, columns: str | None) -> str:
 def _spelling(condition: str | None) -> Any:
     if not (condition and condition.lstrip().startswith("{")):
         return condition
-    from fireclear.cells.numbers import float_or_text
+    from fireclear.rows.numbers import float_or_text
 
     try:
         return json.loads(condition, parse_float=float_or_text)

@@ -21,8 +21,8 @@ from fireclear.conditions.predicate import predicate
 from fireclear.conditions.syntax import Syntax, refuse
 from fireclear.conditions.terms import NUMBERS, Typed, age, elapsed, exact, typed, value_for
 from fireclear.errors import Invalid
-from fireclear.schema import Column, Schema, Type
-from fireclear.triggers import TriggerSpec
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.model.triggers import TriggerSpec
 
 _MIRRORED: dict[str, Comparison] = {
     "=": "=",

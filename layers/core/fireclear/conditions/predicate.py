@@ -31,7 +31,7 @@ from fireclear.conditions.nodes import (
     Or,
     Term,
 )
-from fireclear.rows import Values
+from fireclear.rows.codec import Values
 
 Predicate = Callable[[Values, Micros], bool]
 

@@ -5,14 +5,14 @@ from decimal import Decimal
 from math import isinf
 from typing import Any, NamedTuple, cast
 
-from fireclear.cells.numbers import number
-from fireclear.cells.readers import UNFIT, misfit, reader
 from fireclear.clock import duration
 from fireclear.conditions.arithmetic import OPERATIONS, as_float
 from fireclear.conditions.nodes import Abs, Age, Arithmetic, Cell, Constant, Term
 from fireclear.conditions.syntax import Syntax, refuse
 from fireclear.errors import Invalid, quoted, suggestion
-from fireclear.schema import Column, Schema, Type
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.rows.numbers import number
+from fireclear.rows.readers import UNFIT, misfit, reader
 
 NUMBERS = frozenset({Type.INTEGER, Type.BIGINT, Type.FLOAT, Type.DECIMAL})
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
-from fireclear.cells.numbers import number
 from fireclear.clock import duration
 from fireclear.conditions.syntax import (
     MAX_DEPTH,
@@ -17,6 +16,7 @@ from fireclear.conditions.syntax import (
     too_deep,
 )
 from fireclear.errors import Invalid, quoted, suggestion
+from fireclear.rows.numbers import number
 
 _GRAMMAR = r"""
 ?any: all (OR all)*

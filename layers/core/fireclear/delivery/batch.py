@@ -9,8 +9,8 @@ from typing import NamedTuple
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery import pacing, together
+from fireclear.delivery.claim import Hold
 from fireclear.delivery.courier import Courier, claim_length
-from fireclear.delivery.hold import Hold
 from fireclear.store import destinations, mutes, outbox, queues, table
 from fireclear.store.history import event_key
 from fireclear.store.outbox import Delivery

@@ -10,10 +10,10 @@ import msgspec
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery import formats, pacing, retries, webhook
-from fireclear.delivery.hold import Hold, Overtaken, read_each
+from fireclear.delivery.claim import Hold, Overtaken, read_each
 from fireclear.delivery.together import Member
-from fireclear.destinations import Destination
-from fireclear.mutes import Mute
+from fireclear.model.destinations import Destination
+from fireclear.model.mutes import Mute
 from fireclear.settings import settings
 from fireclear.store import destinations, outbox, queues
 from fireclear.store.outbox import Delivery, Outcome

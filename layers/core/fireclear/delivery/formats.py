@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from fireclear.destinations import Destination
-from fireclear.events import Event
+from fireclear.model.destinations import Destination
+from fireclear.model.events import Event
+from fireclear.model.triggers import Trigger
 from fireclear.store import triggers
 from fireclear.store.outbox import Delivery
-from fireclear.triggers import Trigger
 
 _SEVERITIES = ("critical", "error", "warning", "info")  # PagerDuty's
 _SLACK_FIELDS = 20  # two sections of ten

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fireclear import clock
 from fireclear.clock import Micros
-from fireclear.destinations import Destination
+from fireclear.model.destinations import Destination
 from fireclear.store import paces
 from fireclear.store.paces import Pace
 

@@ -12,8 +12,8 @@ from standardwebhooks import Webhook
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery.transport import Transport
-from fireclear.destinations import Destination
 from fireclear.errors import Invalid
+from fireclear.model.destinations import Destination
 from fireclear.settings import settings
 from fireclear.store.outbox import Attempt
 

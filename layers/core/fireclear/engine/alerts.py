@@ -5,14 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 from fireclear.clock import Micros
-from fireclear.engine.dimensions import Reading
-from fireclear.engine.index import Hits, Index
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.tree import Hits, Index
 from fireclear.engine.rule import Held, Rule
 from fireclear.engine.timers import Timers
 from fireclear.engine.transitions import Remembered, State, Transition
-from fireclear.events import EventType, Reason
-from fireclear.rows import Key, Row, Values
-from fireclear.triggers import Trigger
+from fireclear.model.events import EventType, Reason
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Key, Row, Values
 
 CALM, FIRING, OPEN, CLEARING = State  # a global is read faster than an enum's member
 

@@ -10,17 +10,17 @@ from fireclear.chunks import chunks
 from fireclear.clock import Micros
 from fireclear.conditions.nodes import Condition
 from fireclear.engine.alerts import CLEARING, OPEN, Alerts
-from fireclear.engine.dimensions import Reading
-from fireclear.engine.index import Hits, Index
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.tree import Hits, Index
 from fireclear.engine.rule import Rule
 from fireclear.engine.timers import Ages
 from fireclear.engine.transitions import Remembered, Transition
 from fireclear.engine.watch import Watch, Watches
 from fireclear.errors import Invalid
-from fireclear.events import Reason
-from fireclear.rows import Codec, Key, Row, Step
-from fireclear.schema import Schema
-from fireclear.triggers import Trigger
+from fireclear.model.events import Reason
+from fireclear.model.schema import Schema
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Codec, Key, Row, Step
 
 log = logging.getLogger(__name__)
 

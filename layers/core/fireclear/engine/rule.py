@@ -8,10 +8,10 @@ from fireclear.conditions.nodes import And, Not, columns
 from fireclear.conditions.predicate import Predicate, predicate
 from fireclear.engine.timers import turns
 from fireclear.engine.transitions import State
-from fireclear.events import Reason
-from fireclear.rows import Key, Values
-from fireclear.schema import Schema
-from fireclear.triggers import Trigger
+from fireclear.model.events import Reason
+from fireclear.model.schema import Schema
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Key, Values
 
 Held = tuple[State, Micros]  # and since when
 

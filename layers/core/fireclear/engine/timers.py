@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from fireclear.clock import Micros
 from fireclear.conditions.nodes import Age, Compare, Condition, Constant, walk
-from fireclear.engine.dimensions import Reading
-from fireclear.rows import Key
+from fireclear.engine.index.dimensions import Reading
+from fireclear.rows.codec import Key
 
 NEVER = 2**100
 

@@ -4,9 +4,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from fireclear.clock import Micros
-from fireclear.events import EventType, Reason
-from fireclear.rows import Key, Row
-from fireclear.triggers import Trigger
+from fireclear.model.events import EventType, Reason
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Key, Row
 
 
 class State(IntEnum):

@@ -5,10 +5,10 @@ from itertools import islice
 
 from fireclear.conditions.nodes import And, Condition, columns
 from fireclear.conditions.predicate import predicate
-from fireclear.engine.dimensions import Reading
-from fireclear.engine.index import Hits, Index
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.tree import Hits, Index
 from fireclear.engine.timers import turns
-from fireclear.rows import Key, Row
+from fireclear.rows.codec import Key, Row
 
 FILLED_TOGETHER = 32  # watches; each of them may take every row of a slice
 

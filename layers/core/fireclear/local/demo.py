@@ -17,12 +17,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from fireclear.config import Config
-from fireclear.destinations import Destination, DestinationSpec
-from fireclear.live import server
+from fireclear.config.model import Config
 from fireclear.local import dev
 from fireclear.local.simulator import Center, Table
 from fireclear.local.simulator_market import Market
+from fireclear.model.destinations import Destination, DestinationSpec
+from fireclear.web.live import server
 
 TRIGGERS: list[dict[str, Any]] = [
     {

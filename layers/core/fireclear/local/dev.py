@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 from botocore.exceptions import BotoCoreError
 
-from fireclear.api.apply import Difference, apply
-from fireclear.config import Config
+from fireclear.config.model import Config
 from fireclear.errors import FireclearError, Invalid
-from fireclear.live import server
 from fireclear.local import pollers, resources, state, template
 from fireclear.local.emulator import emulator, offline
 from fireclear.local.gateway import gateway, own_pages_only
+from fireclear.service.apply import Difference, apply
 from fireclear.stream.task import StreamTask
+from fireclear.web.live import server
 
 SHARED_STACK = "fireclear-dev"  # on an emulator that is not ours, where the state is
 # Lambda drains a backlog by adding processors. One machine can only make fewer calls for it.

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from fireclear import aws, clock
+from fireclear import clock
+from fireclear.backends.aws import clients
 from fireclear.chunks import chunks
 from fireclear.delivery.courier import claim_length
 from fireclear.settings import settings
@@ -49,7 +50,7 @@ def polling(handler: Handler, batch_size: int = _MOST_RECEIVED) -> Iterator[None
             ("sqs", "SendMessageBatch", retries),
             ("sqs", "ChangeMessageVisibilityBatch", retries),
         ]:
-            hooks, name = aws.client(service).meta.events, f"after-call.*.{call}"
+            hooks, name = clients.client(service).meta.events, f"after-call.*.{call}"
             hooks.register(name, poller.nudge)
             parts.callback(hooks.unregister, name, poller.nudge)
         for poller in pollers:
@@ -60,7 +61,7 @@ def polling(handler: Handler, batch_size: int = _MOST_RECEIVED) -> Iterator[None
 
 def receive(queue: str) -> list[dict[str, Any]]:
     """Messages, as `Records` of an invocation."""
-    reply = aws.client("sqs").receive_message(
+    reply = clients.client("sqs").receive_message(
         QueueUrl=queue,
         MaxNumberOfMessages=_MOST_RECEIVED,
         WaitTimeSeconds=0,
@@ -92,7 +93,7 @@ def invoke(handler: Handler, queue: str, records: list[dict[str, Any]]) -> None:
         if record["messageId"] not in kept
     ]
     for some in chunks(entries, _MOST_RECEIVED):
-        aws.client("sqs").delete_message_batch(QueueUrl=queue, Entries=some)
+        clients.client("sqs").delete_message_batch(QueueUrl=queue, Entries=some)
 
 
 class _Poller(threading.Thread):

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 
-from fireclear import aws
+from fireclear.backends.aws import clients
 from fireclear.local import template
 from fireclear.settings import settings
 
@@ -20,7 +20,7 @@ _QUEUES = {
 def create(stack: str) -> dict[str, str]:
     """Returns the environment that the template would give to the functions."""
     declared = {name: each.get("Properties", {}) for name, each in template.resources().items()}
-    dynamodb, sqs, events = map(aws.client, ("dynamodb", "sqs", "events"))
+    dynamodb, sqs, events = map(clients.client, ("dynamodb", "sqs", "events"))
     environment = {"FIRECLEAR_STACK": stack, "FIRECLEAR_TABLE": stack, "FIRECLEAR_BUS": stack}
 
     shape = "BillingMode", "AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes"
@@ -55,7 +55,7 @@ def create(stack: str) -> dict[str, str]:
 
 def token(secret: str, given: str | None = None) -> str:
     """Store the given token. With none given, keep the stored one or make one."""
-    client = aws.client("secretsmanager")
+    client = clients.client("secretsmanager")
     try:
         client.create_secret(Name=secret, SecretString=given or secrets.token_hex(20))
     except client.exceptions.ResourceExistsException:

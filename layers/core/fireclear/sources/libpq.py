@@ -13,7 +13,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
 from fireclear.errors import SourceError
-from fireclear.schema import Type
+from fireclear.model.schema import Type
 
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 

@@ -19,9 +19,9 @@ from typing import NamedTuple
 import msgspec
 
 from fireclear.clock import Micros
-from fireclear.rows import Key, Row, Step
-from fireclear.schema import Schema
-from fireclear.source_config import SourceConfig
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
+from fireclear.rows.codec import Key, Row, Step
 
 Position = str  # only the kind of source that wrote it can read it
 

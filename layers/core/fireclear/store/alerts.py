@@ -13,7 +13,7 @@ import msgspec
 
 from fireclear import clock
 from fireclear.chunks import chunks
-from fireclear.events import Shown
+from fireclear.model.events import Shown
 from fireclear.store import history, table
 from fireclear.store.entries import Change
 from fireclear.store.table import Action, Item, ItemKey

@@ -5,7 +5,7 @@ Changes are returned as actions for `table.write`, so that they can share a trig
 
 from collections.abc import Iterable
 
-from fireclear.destinations import Destination
+from fireclear.model.destinations import Destination
 from fireclear.settings import settings
 from fireclear.store import table
 from fireclear.store.table import Action, Item, ItemKey

@@ -4,7 +4,7 @@ import msgspec
 
 from fireclear.clock import Micros
 from fireclear.engine.transitions import State
-from fireclear.events import EventType
+from fireclear.model.events import EventType
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):

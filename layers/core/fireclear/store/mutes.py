@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from fireclear import clock
 from fireclear.errors import Conflict, Invalid, NotFound, suggestion
-from fireclear.mutes import Mute
+from fireclear.model.mutes import Mute
 from fireclear.store import table
 from fireclear.store.table import Item
 

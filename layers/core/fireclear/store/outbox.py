@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from fireclear.clock import Micros
-from fireclear.events import Event
+from fireclear.model.events import Event
 from fireclear.settings import settings
 from fireclear.store import dead_letters, table
 from fireclear.store.history import event_key

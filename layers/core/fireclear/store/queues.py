@@ -7,7 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from fireclear import aws, clock
+from fireclear import clock
+from fireclear.backends.aws import clients
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
 from fireclear.settings import settings
@@ -68,13 +69,13 @@ def postpone(waits: Mapping[Message, Micros]) -> None:
             if message.retrying == retrying
         ]
         for chunk in chunks(entries, 10):
-            aws.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=chunk)
+            clients.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=chunk)
 
 
 def dead_letter(document: dict[str, Any]) -> None:
     # As ASCII, because SQS takes only the characters that XML allows.
     body = json.dumps(document, separators=(",", ":"))
-    aws.client("sqs").send_message(QueueUrl=settings().dead_letter_queue, MessageBody=body)
+    clients.client("sqs").send_message(QueueUrl=settings().dead_letter_queue, MessageBody=body)
 
 
 def _send(queue: str, wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | Unsent]:
@@ -88,7 +89,7 @@ def _send(queue: str, wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | U
     ]
     results: dict[object, str | Unsent] = {}
     for chunk in chunks(entries, 10):
-        reply = aws.client("sqs").send_message_batch(QueueUrl=queue, Entries=chunk)
+        reply = clients.client("sqs").send_message_batch(QueueUrl=queue, Entries=chunk)
         results |= {entry["Id"]: entry["MessageId"] for entry in reply.get("Successful", [])}
         results |= {entry["Id"]: Unsent(entry["Code"]) for entry in reply.get("Failed", [])}
     return [results[entry["Id"]] for entry in entries]

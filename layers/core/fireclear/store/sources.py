@@ -11,10 +11,10 @@ from uuid import uuid4
 
 import msgspec
 
-from fireclear import aws
-from fireclear.schema import Schema
+from fireclear.backends.aws import clients
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
 from fireclear.settings import settings
-from fireclear.source_config import SourceConfig
 from fireclear.store import table
 from fireclear.store.table import Action, Item, ItemKey
 
@@ -33,14 +33,14 @@ class Sealed(NamedTuple):
         return str(json.loads(self.public)["type"])
 
     def open(self) -> SourceConfig:
-        reply = aws.client("secretsmanager").get_secret_value(SecretId=self.secret)
+        reply = clients.client("secretsmanager").get_secret_value(SecretId=self.secret)
         return SourceConfig(**json.loads(self.public), **json.loads(reply["SecretString"]))
 
     def without_secrets(self) -> SourceConfig:
         return SourceConfig(**json.loads(self.public), url="sealed")
 
     def destroy(self) -> None:
-        secrets = aws.client("secretsmanager")
+        secrets = clients.client("secretsmanager")
         secrets.delete_secret(SecretId=self.secret, ForceDeleteWithoutRecovery=True)
 
 
@@ -127,7 +127,7 @@ def count(old: Source, changes: int, triggers: int) -> Action:
 def seal(name: str, config: SourceConfig) -> Sealed:
     secret = f"{settings().stack}/sources/{name}-{uuid4().hex[:12]}"
     text = config.model_dump_json(include=_SECRET_FIELDS)
-    aws.client("secretsmanager").create_secret(Name=secret, SecretString=text)
+    clients.client("secretsmanager").create_secret(Name=secret, SecretString=text)
     return Sealed(config.model_dump_json(exclude=_SECRET_FIELDS), secret)
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from fireclear.clock import Micros
-from fireclear.schema import Column, Schema, Type
+from fireclear.model.schema import Column, Schema, Type
 from fireclear.store import lease, table
 
 PARTITION = "status"

@@ -13,7 +13,8 @@ from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 
-from fireclear import aws, clock
+from fireclear import clock
+from fireclear.backends.aws import clients
 from fireclear.chunks import chunks
 from fireclear.settings import settings
 
@@ -190,7 +191,7 @@ def _pauses() -> Iterator[bool]:
 
 
 def _dynamodb() -> Any:
-    return aws.client("dynamodb")
+    return clients.client("dynamodb")
 
 
 def _action(verb: str, request: dict[str, Any], values: Item, **expressions: str) -> Action:

@@ -11,11 +11,11 @@ from operator import itemgetter
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from fireclear.model.triggers import Trigger
 from fireclear.settings import settings
 from fireclear.store import destinations, sources, table
 from fireclear.store.sources import Source
 from fireclear.store.table import Action, Item, ItemKey
-from fireclear.triggers import Trigger
 
 MAX_PER_TRANSACTION = table.MAX_ACTIONS // 2
 # A transaction takes 4 MB. Each body is written twice, and the emulator counts its JSON escapes.

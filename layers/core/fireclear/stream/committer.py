@@ -11,8 +11,8 @@ from fireclear.clock import Micros
 from fireclear.store.entries import Entry
 from fireclear.store.journal import Journal
 from fireclear.stream.ledger import Ledger
-from fireclear.stream.patience import Report, patiently
 from fireclear.stream.publishing import publish
+from fireclear.stream.retry import Report, patiently
 
 _IDLE_SECONDS = 2  # between commits that only move the position
 _MOST_CHANGES, _MOST_BYTES = 10_000, 16_000_000  # uncommitted; beyond these the source must wait

@@ -11,13 +11,13 @@ from types import ModuleType
 import msgspec
 
 from fireclear.errors import FireclearError
+from fireclear.model.sources import SourceConfig
 from fireclear.settings import settings
-from fireclear.source_config import SourceConfig
 from fireclear.sources.messages import Cursor, Down, Live, Message
 from fireclear.store import sources, table
 from fireclear.store.sources import Errand
-from fireclear.stream.follower import Follower
-from fireclear.stream.patience import patiently, waits
+from fireclear.stream.retry import patiently, waits
+from fireclear.stream.runner import Follower
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,9 @@ _LONGEST_ERRAND_WAIT = 600
 
 
 def _kind(config: SourceConfig) -> ModuleType:
-    return import_module(f"fireclear.sources.{config.type}")
+    return import_module(
+        f"fireclear.sources.{config.type}" + ("" if config.type == "postgres" else ".client")
+    )
 
 
 def group(cursor: Cursor) -> tuple[str, str]:

@@ -8,12 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from fireclear import clock
-from fireclear.rows import Codec, Row, Step
+from fireclear.rows.codec import Codec, Row, Step
 from fireclear.sources.messages import Described, Live, Load, Steps
 from fireclear.store import status
 from fireclear.store.status import SOURCES, SOURCES_SCHEMA, Status
-from fireclear.stream.follower import Follower
-from fireclear.stream.patience import patiently
+from fireclear.stream.retry import patiently
+from fireclear.stream.runner import Follower
 
 _TICK_SECONDS = 0.1
 _FIGURES_SECONDS = 3  # how stale a stored lag or row count may be

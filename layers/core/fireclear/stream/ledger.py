@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from fireclear import clock, events
+from fireclear import clock
 from fireclear.engine.transitions import Remembered, State, Transition
-from fireclear.events import Event, Shown
-from fireclear.rows import Codec, Key
+from fireclear.model import events
+from fireclear.model.events import Event, Shown
+from fireclear.rows.codec import Codec, Key
 from fireclear.store.entries import Change, Entry, Record
 
 # Recovery reads entries back to a checkpoint, and an entry costs it as much as this many changes.

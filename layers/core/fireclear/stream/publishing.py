@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from fireclear import bus
+from fireclear.backends.aws import bus
 from fireclear.store import alerts
 from fireclear.store.entries import Change, Entry
-from fireclear.stream.patience import Report, patiently
+from fireclear.stream.retry import Report, patiently
 
 _SIDE_BY_SIDE = 24
 

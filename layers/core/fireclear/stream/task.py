@@ -10,13 +10,13 @@ from uuid import uuid4
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from fireclear import bus
+from fireclear.backends.aws import bus
 from fireclear.engine.transitions import Transition
 from fireclear.settings import settings
 from fireclear.store import lease
-from fireclear.stream.follower import Follower, Observer
-from fireclear.stream.patience import patiently
-from fireclear.stream.term import Term
+from fireclear.stream.retry import patiently
+from fireclear.stream.runner import Follower, Observer
+from fireclear.stream.supervisor import Term
 
 log = logging.getLogger(__name__)
 

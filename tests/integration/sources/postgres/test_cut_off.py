@@ -4,9 +4,9 @@ import asyncio
 
 from botocore.exceptions import EndpointConnectionError
 
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.store import sources
-from fireclear.stream import term
+from fireclear.stream import supervisor
 from tests.support.waiting import eventually
 
 
@@ -14,10 +14,10 @@ async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(resources, databas
     def unreachable():
         raise EndpointConnectionError(endpoint_url="http://127.0.0.1")
 
-    monkeypatch.setattr(term, "_CUT_OFF_SECONDS", 0.5)
+    monkeypatch.setattr(supervisor, "_CUT_OFF_SECONDS", 0.5)
     sources.save(sources.get("prices"), SourceConfig(**database.source()))
     followers = {}
-    working = asyncio.create_task(term.Term(1, followers, lambda *_: None).run(lambda: False))
+    working = asyncio.create_task(supervisor.Term(1, followers, lambda *_: None).run(lambda: False))
     try:
         status = (await eventually(lambda: followers.get("prices"))).status
         await eventually(lambda: status.status == "live")

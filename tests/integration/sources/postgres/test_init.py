@@ -10,9 +10,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from fireclear import config_file
 from fireclear.cli.init import init
 from fireclear.conditions.check import check
+from fireclear.config import loading
 from fireclear.errors import FireclearError
 from fireclear.sources import postgres
 from tests.support.materialize import Materialize
@@ -52,7 +52,7 @@ def test_each_ready_table_gets_a_source_and_a_trigger_that_fits(database, file):
     assert PASSWORD not in said + file.read_text()
     assert (database.slots(), database.rows("TABLE pg_publication")) == ([], [])
 
-    config = config_file.load(file, {"SOURCE_URL": database.url})
+    config = loading.load(file, {"SOURCE_URL": database.url})
     assert {trigger.source: trigger.fire for trigger in config.triggers} == {
         "prices": "`and`",
         "t_1_x": "age(`a ``b``\n${y}`) > 1h",
@@ -60,7 +60,7 @@ def test_each_ready_table_gets_a_source_and_a_trigger_that_fits(database, file):
         "prices_4": "price > 100",
     }
     uncomment(file)
-    declared = config_file.load(file, offline=True)
+    declared = loading.load(file, offline=True)
     for trigger in config.triggers:
         schema = asyncio.run(postgres.describe(trigger.source, config.sources[trigger.source]))
         assert check(trigger.fire, schema)
@@ -99,7 +99,7 @@ def test_the_key_of_a_materialize_view_is_a_stated_guess(file):
     with Materialize() as server:
         url = server.view("risk", {"value": "Float", "id": "Integer"}, "id").source()["url"]
         assert "check the guess" in run(url, "risk")
-    config = config_file.load(file, {"SOURCE_URL": url})
+    config = loading.load(file, {"SOURCE_URL": url})
     source = config.sources["risk"]
     assert (source.type, source.primary_key) == ("materialize", ["id"])
     assert config.triggers[0].fire == "value > 100"

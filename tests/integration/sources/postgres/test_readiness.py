@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fireclear.errors import SourceError
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.sources import postgres
 from tests.support.postgres import PASSWORD, Database, Postgres
 

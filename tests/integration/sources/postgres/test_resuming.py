@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from fireclear.errors import SourceError
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.sources import postgres
 from fireclear.sources.messages import Load
 from fireclear.sources.postgres import replication, server, session, slot, snapshot

@@ -1,8 +1,8 @@
 """What a table's rows and changes look like."""
 
 from fireclear import clock
-from fireclear.rows import Codec
-from fireclear.schema import Type
+from fireclear.model.schema import Type
+from fireclear.rows.codec import Codec
 from tests.support.postgres import LARGE
 from tests.support.waiting import eventually
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from fireclear.schema import Schema
-from fireclear.source_config import SourceConfig
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
 from fireclear.sources.messages import Cursor
 from fireclear.sources.postgres import catalog, publication, server, slot
 from fireclear.sources.postgres.readiness import Table

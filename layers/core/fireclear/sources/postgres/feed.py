@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from fireclear.clock import Micros
-from fireclear.rows import Step
+from fireclear.rows.codec import Step
 from fireclear.sources.messages import (
     Cursor,
     Described,

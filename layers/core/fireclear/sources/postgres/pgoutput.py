@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from fireclear.clock import SECOND, Micros
 from fireclear.errors import SourceError
-from fireclear.rows import Key, Row, Step
+from fireclear.rows.codec import Key, Row, Step
 from fireclear.sources.postgres.readiness import Table
 from fireclear.sources.postgres.server import Lsn
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from fireclear.errors import SourceError, suggestion
-from fireclear.schema import Column, Schema, Type, declared_column
-from fireclear.source_config import SourceConfig
+from fireclear.model.schema import Column, Schema, Type, declared_column
+from fireclear.model.sources import SourceConfig
 from fireclear.sources import libpq
 from fireclear.sources.messages import digest
 from fireclear.sources.postgres import publication

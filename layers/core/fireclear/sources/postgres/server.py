@@ -10,7 +10,7 @@ import msgspec
 from psycopg.sql import SQL
 
 from fireclear.errors import SourceError
-from fireclear.source_config import SourceConfig
+from fireclear.model.sources import SourceConfig
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import Cursor, digest

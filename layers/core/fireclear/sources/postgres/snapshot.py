@@ -9,7 +9,7 @@ from psycopg.sql import SQL, Identifier
 
 from fireclear.clock import Micros
 from fireclear.errors import SourceError
-from fireclear.rows import Row
+from fireclear.rows.codec import Row
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import server, slot

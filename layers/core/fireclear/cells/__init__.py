@@ -1,1 +1,0 @@
-"""One cell of a row: the text forms of each column type."""

@@ -1,0 +1,124 @@
+"""The text of the file that `fireclear init` writes."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from fireclear.cli.init_database import Found, Survey
+from fireclear.conditions.check import check
+from fireclear.conditions.terms import NUMBERS
+from fireclear.errors import Invalid
+from fireclear.model.schema import Column, Schema, Type
+
+URL_VARIABLE = "SOURCE_URL"
+
+# The first of these that a table's columns allow is its example.
+_EXAMPLES = [
+    (NUMBERS, "high", "{} > 100", "{} < 90"),
+    ((Type.BOOLEAN,), "set", "{}", None),
+    ((Type.TIMESTAMP,), "stale", "age({}) > 1h", None),
+    (tuple(Type), "present", "{} IS NOT NULL", None),
+]
+
+_SOURCES = """\
+# Run this here with `fireclear dev`, or send it to a running stack with `fireclear apply`.
+sources:"""
+
+_TRIGGERS = """
+# Examples to edit. A row FIREs when `fire` turns true. It CLEARs when that is no longer so and,
+# if there is a `clear`, that is true. Rows that already match send no FIRE, only their CLEAR.
+triggers:"""
+
+
+def text(survey: Survey) -> str:
+    lines = [_SOURCES]
+    for source in survey.sources:
+        lines += _source(survey, source)
+    lines.append(_TRIGGERS)
+    for source in survey.sources:
+        lines += _trigger(source)
+    return "\n".join(lines) + "\n"
+
+
+def _source(survey: Survey, source: Found) -> Iterator[str]:
+    schema = source.schema
+    yield f"  {_value(source.name)}:"
+    if source.problem:
+        yield from _comment(f"Not ready when this was written: {source.problem}")
+    yield f"    type: {survey.type}"
+    if survey.url:
+        yield f"    url: {_value(survey.url)}"
+    else:
+        yield f"    url: ${{{URL_VARIABLE}}}  # from the environment, because it holds a password"
+    yield f"    table: {_value(source.table)}"
+    if survey.publication and survey.type == "postgres":
+        yield f"    publication: {_value(survey.publication)}"
+    key = f"primary_key: {_value(schema.primary_key)}"
+    if survey.type == "materialize":
+        yield f"    {key}  # a guess; it must be unique"
+    yield from _comment("The catalog gives these. For `fireclear backtest`, uncomment them:")
+    if survey.type == "postgres":
+        yield f"    # {key}"
+    types = {column.name: column.enum or column.type.value for column in schema.columns}
+    yield f"    # columns: {_value(types)}"
+    if enums := {column.enum: list(column.values) for column in schema.columns if column.enum}:
+        yield f"    # enums: {_value(enums)}"
+
+
+def _trigger(source: Found) -> Iterator[str]:
+    name, fire, clear = _example(source.schema)
+    yield f"  - source: {_value(source.name)}"
+    yield f"    name: {name}"
+    yield f"    fire: {_value(fire)}"
+    if clear:
+        yield f"    clear: {_value(clear)}"
+    yield "    # webhook: https://example.com/hook  # without one, see `fireclear events`"
+
+
+def _example(schema: Schema) -> tuple[str, str, str | None]:
+    values = [column for column in schema.columns[schema.key_width :] if _is_value(column)]
+    for types, quality, fire, clear in _EXAMPLES:
+        for column in values or schema.columns:
+            if column.type in types and (values or not clear):
+                word = re.sub(r"[^A-Za-z0-9]+", "_", column.name).strip("_")
+                spelled = _spelled(column.name, schema)
+                return f"{word}_{quality}", fire.format(spelled), clear and clear.format(spelled)
+    raise AssertionError("the last example fits any column")
+
+
+def _is_value(column: Column) -> bool:
+    return not column.name.endswith(("_id", "Id"))
+
+
+def _spelled(name: str, schema: Schema) -> str:
+    """In backticks, unless the parser takes it bare."""
+    with suppress(Invalid):
+        if re.fullmatch(r"\w+", name) and check(f"{name} IS NULL", schema):
+            return name
+    return "`{}`".format(name.replace("`", "``"))
+
+
+def _value(value: str | list[str] | dict[str, Any]) -> str:
+    """On one line, and never read as a variable."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_scalar(key)}: {_value(each)}' for key, each in value.items())}}}"
+    return _scalar(value.replace("${", "$${"))
+
+
+def _scalar(text: str) -> str:
+    style = None if text.isprintable() else '"'
+    dumped = yaml.safe_dump(
+        [text], default_style=style, default_flow_style=True, width=2**20, allow_unicode=True
+    )
+    return dumped.strip()[1:-1]
+
+
+def _comment(text: str) -> list[str]:
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return [f"    # {line}" for line in textwrap.wrap(printable, 94, break_long_words=False)]

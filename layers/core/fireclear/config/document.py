@@ -1,0 +1,148 @@
+"""YAML as a tree of text that knows its lines.
+
+It is built from the parser's events, because PyYAML's own loaders guess types (`no` is false, `010`
+is 8), keep the last of two equal keys, and recurse without limit.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from fireclear.config.model import Place
+from fireclear.errors import Invalid
+
+MAX_DEPTH = 100  # room for the deepest condition
+_ALIAS_ALLOWANCE = 1_000_000  # characters that aliases may add, beyond those earned by the file
+_ALIAS_FACTOR = 20
+
+_PRINTABLE_KEY = re.compile(r"[\w .-]{1,64}")
+_QUOTE_IT = "if it is text, put it in quotes"
+
+
+class InvalidLine(Invalid):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+@dataclass(slots=True)
+class Node:
+    value: "str | list[Node] | dict[str, Node]"
+    line: int  # of its key, if it has one
+    is_plain: bool = False  # a scalar with no quotes
+    size: int = 1  # with every alias written out
+
+    def line_of(self, place: Place) -> int:
+        """The line of as much of the place as exists."""
+        node: Any = self
+        for step in place:
+            try:
+                if isinstance(node.value, str):
+                    break
+                node = node.value[step]
+            except (LookupError, TypeError):
+                break
+        return int(node.line)
+
+
+def printable(key: object) -> str:
+    """A slip can turn a URL and its password into a key."""
+    return str(key) if _PRINTABLE_KEY.fullmatch(str(key)) else "..."
+
+
+def parse(content: bytes) -> Node:
+    events = yaml.parse(content, yaml.CSafeLoader)
+    builder = _Builder(events, _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(content))
+    root = None
+    try:
+        for event in events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                if root:
+                    raise InvalidLine(_line(event), "a second YAML document starts here")
+                root = builder.node(next(events), 0)
+    except yaml.MarkedYAMLError as error:
+        raise _not_yaml(error, content) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise InvalidLine(line, f"{error.reason}; save the file as UTF-8") from None
+    return root or Node("", 1, is_plain=True)
+
+
+def _not_yaml(error: Any, content: bytes) -> InvalidLine:
+    line = error.problem_mark.line + 1
+    cause = f"not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line + 1 != line:
+        cause += f" {error.context} from line {error.context_mark.line + 1}"
+    text = b"".join(content.splitlines()[line - 1 : line])
+    if b"\t" in text:
+        cause += "; indent with spaces, not tabs"
+    elif b"${" in text:
+        cause += '; inside { } or [ ], write "${NAME}" in quotes'
+    return InvalidLine(line, cause)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], allowance: int) -> None:
+        self._events = events
+        self._allowance = allowance
+        self._anchors: dict[str, Node] = {}
+
+    def node(self, event: Any, depth: int) -> Node:
+        line = _line(event)
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(str(event.anchor), line)
+        if event.tag is not None:
+            raise InvalidLine(line, f"a value that starts with ! is a YAML tag; {_QUOTE_IT}")
+        if isinstance(event, yaml.ScalarEvent):
+            node = Node(event.value, line, not event.style, 1 + len(event.value))
+        elif depth >= MAX_DEPTH:
+            raise InvalidLine(line, "this is nested too deep")
+        elif isinstance(event, yaml.SequenceStartEvent):
+            items = list(self._children(depth))
+            node = Node(items, line, size=1 + sum(item.size for item in items))
+        else:
+            node = self._mapping(line, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _children(self, depth: int) -> Iterator[Node]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield self.node(event, depth + 1)
+
+    def _alias(self, anchor: str, line: int) -> Node:
+        if anchor not in self._anchors:
+            raise InvalidLine(line, f"no anchor above defines this alias; {_QUOTE_IT}")
+        node = self._anchors[anchor]
+        self._allowance -= node.size
+        if self._allowance < 0:
+            raise InvalidLine(line, "aliases make this file too large")
+        return Node(node.value, line, node.is_plain, node.size)
+
+    def _mapping(self, line: int, depth: int) -> Node:
+        fields: dict[str, Node] = {}
+        size = 1
+        children = self._children(depth)
+        for key, value in zip(children, children, strict=True):
+            if not isinstance(key.value, str):
+                raise InvalidLine(key.line, "a key must be text")
+            if key.value in fields:
+                cause = f"the key '{printable(key.value)}' is repeated from line"
+                raise InvalidLine(key.line, f"{cause} {fields[key.value].line}")
+            value.line = key.line
+            fields[key.value] = value
+            size += key.size + value.size
+        if merge := fields.pop("<<", None):
+            for base in merge.value if isinstance(merge.value, list) else [merge]:
+                if not isinstance(base.value, dict):
+                    raise InvalidLine(merge.line, "<< takes a mapping, or a list of them")
+                for name, value in base.value.items():
+                    fields.setdefault(name, value)
+        return Node(fields, line, size=size)

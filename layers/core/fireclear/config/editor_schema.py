@@ -1,0 +1,46 @@
+"""The JSON Schema of fireclear.yaml, for editors."""
+
+from typing import Any
+
+from fireclear.config.model import Config
+from fireclear.model.schema import Type
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
+
+
+def json_schema() -> dict[str, Any]:
+    """`Config`'s, widened by what only a file allows."""
+    schema = Config.model_json_schema()
+    source, destination, trigger = (
+        schema["$defs"][model] for model in ("SourceConfig", "DestinationSpec", "SourcedTrigger")
+    )
+    del source["required"], destination["properties"]["name"]
+    for model in source, destination, trigger:
+        fields = model["properties"]
+        for name, field in fields.items():
+            if name in ("headers", "labels"):
+                field["additionalProperties"] = _SCALAR
+            elif name == "primary_key":
+                field["type"] = ["string", "array"]
+            elif name in ("fire_after", "clear_after", "retry_for"):
+                field["type"] = ["string", "integer"]
+            elif field.get("type") != "object":
+                notes = {key: field.pop(key) for key in ("description", "default") if key in field}
+                fields[name] = {"anyOf": [field, _VARIABLE], **notes}
+    enums = {"type": "object", "additionalProperties": {"type": "array", "items": _SCALAR}}
+    source["properties"]["enums"] = enums
+    source["properties"]["columns"]["additionalProperties"] = {
+        "type": "string",
+        "examples": [kind.value for kind in Type if kind is not Type.ENUM],
+    }
+    sections = {"enums": dict(enums), **schema["properties"]}
+    for section in sections.values():
+        section["type"] = [section["type"], "null"]
+        if "patternProperties" in section:
+            section["additionalProperties"] = False
+    return schema | {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "fireclear.yaml",
+        "properties": sections,
+    }

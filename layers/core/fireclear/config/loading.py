@@ -1,0 +1,158 @@
+"""Read a configuration file, and give every fault its line."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from fireclear.conditions.check import condition_faults
+from fireclear.config.document import InvalidLine, Node, parse, printable
+from fireclear.config.model import Config, InvalidAt, Place, SourcedTrigger
+from fireclear.config.values import database_url, values
+from fireclear.errors import Invalid, suggestion
+from fireclear.model.destinations import DestinationSpec
+from fireclear.model.fields import Model, cause_of
+from fireclear.model.schema import Schema, declared_column
+from fireclear.model.sources import SourceConfig
+
+MAX_FAULTS = 20  # shown at once
+
+Fault = tuple[Place, str]
+
+
+def _distinct(values: list[str]) -> list[str]:
+    if len(set(values)) < len(values):
+        raise Invalid("an enum cannot list a value twice")
+    return values
+
+
+class Sections(Model):
+    """The top of a file, loosely: `Config` checks what is inside."""
+
+    enums: dict[str, Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]] = {}
+    sources: dict[str, dict[str, Any]] = {}
+    destinations: dict[str, Any] = {}
+    triggers: list[Any] = []
+
+
+_MODELS: dict[str | int, type[Model]] = {
+    "sources": SourceConfig,
+    "destinations": DestinationSpec,
+    "triggers": SourcedTrigger,
+}
+_CONNECTIONS = {
+    "sources": ("url", "headers", "table", "publication"),
+    "triggers": ("webhook", "destination"),
+}
+
+
+def load(
+    path: Path | str, environment: Mapping[str, str] = os.environ, offline: bool = False
+) -> Config:
+    """Raises Invalid, with `file:line: cause` for each fault.
+
+    `offline` leaves out where rows come from and where events go, so their variables may be unset.
+    """
+    try:
+        root = parse(Path(path).read_bytes())
+        if offline:
+            _disconnect(root)
+        data = values(root, environment)
+    except OSError as error:
+        raise Invalid(f"{path}: {error.strerror}") from None
+    except InvalidLine as error:
+        raise Invalid(f"{path}:{error.line}: {error}") from None
+    if data is None:
+        raise Invalid(f"{path}: the file is empty")
+    if isinstance(data, dict):  # a section with nothing under it yet
+        empty = {key for key in Sections.model_fields if data.get(key) is None}
+        data = {key: value for key, value in data.items() if key not in empty}
+    try:
+        sections = Sections.model_validate(data)
+        faults = list(_complete_sources(sections, environment))
+        if not faults:
+            config = Config.model_validate({name: getattr(sections, str(name)) for name in _MODELS})
+            faults = list(_condition_faults(config))
+    except ValidationError as error:
+        faults = list(_model_faults(error))
+    if faults:
+        raise Invalid(_report(path, root, faults))
+    return config
+
+
+def _disconnect(root: Node) -> None:
+    sections = root.value if isinstance(root.value, dict) else {}
+    sections.pop("destinations", None)
+    for name, keys in _CONNECTIONS.items():
+        entries = sections[name].value if name in sections else []
+        for entry in entries.values() if isinstance(entries, dict) else entries:
+            if isinstance(entry, Node) and isinstance(entry.value, dict):
+                entry.value = {key: node for key, node in entry.value.items() if key not in keys}
+                if name == "sources":
+                    entry.value["url"] = Node("offline", entry.line)
+
+
+def _complete_sources(sections: Sections, environment: Mapping[str, str]) -> Iterator[Fault]:
+    """Give each source its default URL, and the enums that it uses."""
+    for name, source in sections.sources.items():
+        place: Place = ("sources", name)
+        if "url" not in source and source.get("type") != "ami":
+            try:
+                source["url"] = database_url(source.get("type") == "postgres", environment)
+            except Invalid as error:
+                yield place, f"{_shown(place)}: {error}"
+        columns, own = source.get("columns"), source.get("enums", {})
+        if not isinstance(columns, dict) or not isinstance(own, dict):
+            continue
+        types = {column: kind for column, kind in columns.items() if isinstance(kind, str)}
+        used = {kind: sections.enums[kind] for kind in types.values() if kind in sections.enums}
+        source["enums"] = used | own
+        # SourceConfig finds these faults too, but could not say on which line.
+        known = dict.fromkeys([*sections.enums, *own], ())
+        declared = []
+        for column, kind in types.items():
+            try:
+                declared.append(declared_column(column, kind, known))
+            except Invalid as error:
+                yield (*place, "columns", column), f"{_shown(place)}: {error}"
+        key = source.get("primary_key")
+        if key and isinstance(key, str | list) and len(declared) == len(columns):
+            try:
+                Schema.of(declared, [key] if isinstance(key, str) else list(map(str, key)))
+            except Invalid as error:
+                yield (*place, "primary_key"), f"{_shown(place)}: {error}"
+
+
+def _condition_faults(config: Config) -> Iterator[Fault]:
+    schemas = {name: source.declared_schema() for name, source in config.sources.items()}
+    for at, trigger in enumerate(config.triggers):
+        for field, fault in condition_faults(trigger, schemas.get(trigger.source)).items():
+            yield ("triggers", at, field), f"trigger '{trigger.name}': {fault}"
+
+
+def _model_faults(failure: ValidationError) -> Iterator[Fault]:
+    for error in failure.errors(include_input=False, include_url=False):
+        place: Place = tuple(step for step in error["loc"] if step != "[key]")
+        raised = error.get("ctx", {}).get("error")
+        cause = cause_of(error)
+        if isinstance(raised, InvalidAt):
+            place = raised.place
+        elif error["type"] == "extra_forbidden":
+            keys = (Sections if len(place) == 1 else _MODELS[place[0]]).model_fields
+            cause += suggestion(str(place[-1]), keys) or f"; use {', '.join(keys)}"
+        yield place, f"{_shown(place)}: {cause}" if place else cause
+
+
+def _shown(place: Place) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{printable(step)}" for step in place)
+    return "".join(steps).removeprefix(".")
+
+
+def _report(path: Path | str, root: Node, faults: list[Fault]) -> str:
+    lined = sorted({(root.line_of(place), message) for place, message in faults})
+    lines = [f"{path}:{line}: {message}" for line, message in lined[:MAX_FAULTS]]
+    if len(lined) > MAX_FAULTS:
+        lines.append(f"and {len(lined) - MAX_FAULTS:,} more")
+    return "\n".join(lines)

@@ -1,0 +1,54 @@
+"""What a configuration file holds, and what `apply` takes."""
+
+from collections import Counter
+from typing import Self
+
+from pydantic import model_validator
+
+from fireclear.errors import Invalid
+from fireclear.model.destinations import DestinationSpec
+from fireclear.model.fields import Model, Name, SourceName
+from fireclear.model.sources import SourceConfig
+from fireclear.model.triggers import MAX_TRIGGERS, TriggerSpec
+
+Place = tuple[str | int, ...]
+
+
+class InvalidAt(Invalid):
+    """It knows its place in the configuration, so that a file can give the line."""
+
+    def __init__(self, place: Place, cause: str) -> None:
+        super().__init__(cause)
+        self.place = place
+
+
+class SourcedTrigger(TriggerSpec):
+    source: SourceName
+
+
+class Config(Model):
+    """A trigger may name a source or a destination that only the server has."""
+
+    sources: dict[SourceName, SourceConfig] = {}
+    destinations: dict[Name, DestinationSpec] = {}
+    triggers: list[SourcedTrigger] = []
+
+    @model_validator(mode="after")
+    def _one_of_each(self) -> Self:
+        for name, destination in self.destinations.items():
+            if destination.name not in (None, name):
+                cause = f"the destination '{name}' is named by its key; leave `name` out"
+                raise InvalidAt(("destinations", name, "name"), cause)
+        seen = set()
+        counts = Counter[str]()
+        for at, trigger in enumerate(self.triggers):
+            source = trigger.source
+            if (source, trigger.name) in seen:
+                cause = f"the source '{source}' has two triggers named '{trigger.name}'"
+                raise InvalidAt(("triggers", at, "name"), cause)
+            seen.add((source, trigger.name))
+            counts[source] += 1
+            if counts[source] > MAX_TRIGGERS:
+                cause = f"the source '{source}' can have at most {MAX_TRIGGERS:,} triggers"
+                raise InvalidAt(("triggers", at), cause)
+        return self

@@ -1,0 +1,217 @@
+"""A condition as boxes: every row for which it is true lies in one, and few others do.
+
+A box gives, for some dimensions, the spans in which a row's value must lie. A span runs between
+two cuts, and a cut lies just below or just above a value, so cuts sort as plain tuples.
+"""
+
+import re
+import sys
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from fireclear.conditions.nodes import (
+    Abs,
+    And,
+    Arithmetic,
+    AsFloat,
+    Compare,
+    Condition,
+    Constant,
+    In,
+    IsNull,
+    Like,
+    Not,
+    Or,
+    Term,
+)
+from fireclear.engine.index.dimensions import SLACK, TINY, Dimension, Ratio, Sum, Truth
+
+Cut = tuple[Any, ...]
+Spans = tuple[tuple[Cut, Cut], ...]  # in order, and they do not overlap
+Box = dict[Dimension, Spans]
+Sides = tuple[Spans, ...]  # a box, once its dimensions are known
+Parts = list[tuple[float, Term | None]]  # a sum of factor * term, where None stands for 1
+
+START, BOTTOM, TOP = (0,), (1,), (3,)  # NULL lies between START and BOTTOM
+MAX_BOXES = 32  # that an AND may multiply out to
+
+_OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_LITERAL_START = re.compile(r"(?:[^%_\\]|\\.)*", re.DOTALL)
+
+
+def below(value: Any) -> Cut:
+    return 2, value, 0
+
+
+def above(value: Any) -> Cut:
+    return 2, value, 1
+
+
+def boxes(condition: Condition, negated: bool = False) -> list[Box]:
+    """Where the condition is TRUE or, if negated, FALSE."""
+    match condition:
+        case Compare(operator, left, right):
+            found = _compare(_OPPOSITE[operator] if negated else operator, left, right)
+            return _opaque(condition, negated) if found is None else found
+        case Not(part):
+            return boxes(part, not negated)
+        case And(parts) | Or(parts):
+            each = [boxes(part, negated) for part in parts]
+            return _all(each) if isinstance(condition, And) != negated else _any(each)
+        case In(term, values):
+            spans = tuple((below(value), above(value)) for value in sorted(values))
+            return _box(term, _outside(spans) if negated else spans)
+        case IsNull(term):
+            return _box(term, ((BOTTOM, TOP) if negated else (START, BOTTOM),))
+        case Like():
+            return _like(condition, negated)
+
+
+def _box(dimension: Dimension, spans: Spans) -> list[Box]:
+    return [{dimension: spans}] if spans else []
+
+
+def _opaque(condition: Condition, negated: bool) -> list[Box]:
+    return _box(Truth(Not(condition) if negated else condition), _spans("=", True))
+
+
+def _any(each: Iterable[list[Box]]) -> list[Box]:
+    return [box for some in each for box in some]
+
+
+def _all(each: Iterable[list[Box]]) -> list[Box]:
+    found: list[Box] = [{}]
+    for some in sorted(each, key=len):
+        if len(found) * len(some) > MAX_BOXES:
+            some = [_around(some)] if any(found) else some
+        found = [both for one in found for other in some if (both := _both(one, other)) is not None]
+    return found
+
+
+def _both(one: Box, other: Box) -> Box | None:
+    box = one | other
+    if len(box) < len(one) + len(other):
+        for dimension in one.keys() & other.keys():
+            box[dimension] = _covered([*one[dimension], *other[dimension]], times=2)
+    return box if all(box.values()) else None
+
+
+def _around(some: list[Box]) -> Box:
+    """One box that holds them all."""
+    return {
+        dimension: _covered([span for box in some for span in box[dimension]], times=1)
+        for dimension in some[0]
+        if all(dimension in box for box in some)
+    }
+
+
+def _covered(spans: list[tuple[Cut, Cut]], times: int) -> Spans:
+    """What lies in at least so many of the spans."""
+    edges = sorted([(low, 1) for low, _ in spans] + [(high, -1) for _, high in spans])
+    found, depth = [], 0
+    for (cut, change), (following, _) in pairwise(edges):
+        depth += change
+        if depth >= times and cut < following:
+            found.append((cut, following))
+    return tuple(found)
+
+
+def _outside(spans: Spans) -> Spans:
+    cuts = [BOTTOM, *(cut for span in spans for cut in span), TOP]
+    return tuple(zip(cuts[::2], cuts[1::2], strict=True))
+
+
+def _spans(operator: str, value: Any) -> Spans:
+    match operator:
+        case ">" | ">=":
+            return ((above(value) if operator == ">" else below(value), TOP),)
+        case "<" | "<=":
+            return ((BOTTOM, below(value) if operator == "<" else above(value)),)
+    point = ((below(value), above(value)),)
+    return point if operator == "=" else _outside(point)
+
+
+def _like(like: Like, negated: bool) -> list[Box]:
+    literal = _LITERAL_START.match(like.pattern)[0]  # type: ignore[index]  # it can match ""
+    rest, prefix = like.pattern[len(literal) :], re.sub(r"(?s)\\(.)", r"\1", literal)
+    if like.ignore_case or not prefix or ord(prefix[-1]) == sys.maxunicode:
+        return _opaque(like, negated)
+    end = below(prefix[:-1] + chr(ord(prefix[-1]) + 1)) if rest else above(prefix)
+    spans = ((below(prefix), end),)
+    if not negated:
+        return _box(like.term, spans)
+    return _opaque(like, negated) if rest.strip("%") else _box(like.term, _outside(spans))
+
+
+def _compare(operator: str, left: Term, right: Term) -> list[Box] | None:
+    """Move the constants to one side, so that conditions that differ in them share a dimension."""
+    if isinstance(right, Constant) and not isinstance(left, Arithmetic | Abs):
+        return _box(left, _spans(operator, right.value))
+    parts = _parts(left, 1.0) + _parts(right, -1.0)
+    if operator != "!=" and (_is_linear(left) or _is_linear(right)):
+        signs = {"<": [-1], ">": [1], "=": [1, -1]}[operator[0]]
+        strict = "=" not in operator
+        return _all(_positive([(s * f, term) for f, term in parts], strict) for s in signs)
+    if not isinstance(right, Constant):
+        return None
+    if isinstance(left, Abs) and _is_linear(left.term) and operator[0] in "<>":
+        return _magnitude(operator, _parts(left.term, 1.0), _parts(right, -1.0))
+    return _box(left, _spans(operator, right.value))
+
+
+def _magnitude(operator: str, inside: Parts, limit: Parts) -> list[Box]:
+    """abs(inside) against a constant, whose negative is `limit`."""
+    sides = [inside + limit, [(-factor, term) for factor, term in inside] + limit]
+    if operator[0] == ">":
+        return _any(_positive(side, strict=False) for side in sides)
+    return _all(_positive([(-f, term) for f, term in side], strict=False) for side in sides)
+
+
+def _is_linear(term: Term) -> bool:
+    """Whether `_parts` can take a constant out of it."""
+    return isinstance(term, Arithmetic | AsFloat) and any(
+        inner is None or abs(factor) != 1 for factor, inner in _parts(term, 1.0)
+    )
+
+
+def _parts(term: Term, factor: float) -> Parts:
+    match term:
+        case Constant(value) if _is_moderate(value) or value == 0:
+            return [(factor * float(value), None)]
+        case AsFloat(Arithmetic() as inner):
+            return _parts(inner, factor)
+        case Arithmetic("+" | "-" as sign, left, right):
+            return _parts(left, factor) + _parts(right, factor if sign == "+" else -factor)
+        case Arithmetic("*" | "/" as by, inner, Constant(value)) | Arithmetic(
+            "*" as by, Constant(value), inner
+        ) if _is_moderate(value):
+            scaled = factor * float(value) if by == "*" else factor / float(value)
+            if _is_moderate(scaled):
+                return _parts(inner, scaled)
+    return [(factor, term)]
+
+
+def _is_moderate(value: Any) -> bool:
+    return not isinstance(value, str) and bool(1e-30 < abs(value) < 1e30)
+
+
+def _positive(parts: Parts, strict: bool) -> list[Box]:
+    """Where the sum of the parts may be above zero, or at it unless strict."""
+    constants = [factor for factor, term in parts if term is None]
+    terms = [(factor, term) for factor, term in parts if term is not None]
+    if not terms:
+        return [{}]
+    scale = abs(terms[0][0])
+    terms = [(factor / scale, term) for factor, term in terms]
+    if len(terms) == 2 and not any(constants) and abs(terms[1][0]) != 1:
+        (sign, top), (factor, bottom) = terms
+        ratio, slack = Ratio(sign, top, bottom), SLACK * abs(factor)
+        at_zero = _spans(">" if sign > 0 else "<", 0 if strict else -sign * TINY)
+        return [
+            {bottom: _spans(">", 0), ratio: _spans(">=", -factor - slack)},
+            {bottom: _spans("<", 0), ratio: _spans(">=", factor - slack)},
+            *_all([_box(bottom, _spans("=", 0)), _box(top, at_zero)]),
+        ]
+    least = -(sum(constants) + SLACK * sum(map(abs, constants))) / scale - TINY
+    return _box(Sum(tuple(terms)), _spans(">=", least))

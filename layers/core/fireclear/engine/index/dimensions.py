@@ -1,0 +1,129 @@
+"""What the index can look up for a row: a term, or something derived that many conditions share."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from math import inf
+from typing import Any
+
+from msgspec import Struct
+
+from fireclear.clock import Micros
+from fireclear.conditions.arithmetic import as_float
+from fireclear.conditions.nodes import Age, Cell, Condition, Term
+from fireclear.conditions.predicate import predicate, value_of
+from fireclear.rows.codec import Batch, Row, Values
+
+# Rearranged terms round differently from the condition as written, though by far less than this
+# share of their size. Outside TINY..HUGE they may underflow or overflow, so nothing is ruled out.
+SLACK = 1e-11
+TINY, HUGE = 1e-100, 1e100
+
+
+class Sum(Struct, frozen=True):
+    """No less than the sum of factor * term, however that is rounded."""
+
+    parts: tuple[tuple[float, Term], ...]
+
+
+class Ratio(Struct, frozen=True):
+    """sign * top / abs(bottom)"""
+
+    sign: float
+    top: Term
+    bottom: Term
+
+
+class Truth(Struct, frozen=True):
+    """Whether a condition that cannot be taken apart is true."""
+
+    condition: Condition
+
+
+Dimension = Term | Sum | Ratio | Truth
+
+_value_of, _predicate = lru_cache(4096)(value_of), lru_cache(4096)(predicate)
+
+
+class Reading:
+    """Decoded rows, each at its own time. A dimension is worked out once, for all of them."""
+
+    def __init__(self, rows: Sequence[Row], batch: Batch, times: Sequence[Micros]) -> None:
+        self.rows, self.times = rows, times
+        self.keys, self.columns, self.unfit = batch
+        self._along: dict[Dimension, list[Any]] = {}
+        self._extents: dict[Dimension, tuple[Any, Any] | None] = {}
+
+    @cached_property
+    def values(self) -> list[Values]:
+        return list(zip(*self.columns, strict=True))
+
+    def along(self, dimension: Dimension) -> list[Any]:
+        if isinstance(dimension, Cell):
+            return self.columns[dimension.column]
+        if dimension not in self._along:
+            self._along[dimension] = self._derive(dimension)
+        return self._along[dimension]
+
+    def extent(self, dimension: Dimension) -> tuple[Any, Any] | None:
+        """The least and the greatest value that is not NULL."""
+        if dimension not in self._extents:
+            values = self.along(dimension)
+            try:
+                least, greatest = min(values), max(values)
+            except TypeError:
+                values = [value for value in values if value is not None]
+                least, greatest = min(values, default=None), max(values, default=None)
+            self._extents[dimension] = None if least is None else (least, greatest)
+        return self._extents[dimension]
+
+    @property
+    def places(self) -> range:
+        return range(len(self.rows))
+
+    def _floats(self, term: Term) -> list[Any]:
+        try:
+            return list(map(float, self.along(term)))
+        except (TypeError, OverflowError):
+            return list(map(as_float, self.along(term)))
+
+    def _derive(self, dimension: Dimension) -> list[Any]:
+        match dimension:
+            case Sum(parts):
+                sums: list[Any] = [0.0] * len(self.rows)
+                for factor, term in parts:
+                    sums = _add(sums, factor, self._floats(term))
+                return sums
+            case Ratio(sign, top, bottom):
+                return _divide(sign, self._floats(top), self._floats(bottom))
+            case Age(column):
+                moments = zip(self.times, self.columns[column], strict=True)
+                return [None if moment is None else now - moment for now, moment in moments]
+            case Truth(condition):
+                return list(map(_predicate(condition), self.values, self.times))
+            case _:
+                return list(map(_value_of(dimension), self.values, self.times))
+
+
+def _add(sums: list[Any], factor: float, values: list[Any]) -> list[Any]:
+    margin, least = SLACK * abs(factor), -HUGE
+    above, below = factor + margin, factor - margin
+    return [
+        None
+        if total is None or value is None
+        else total + value * (above if value > 0 else below)
+        if least < value < HUGE
+        else inf
+        for total, value in zip(sums, values, strict=True)
+    ]
+
+
+def _divide(sign: float, tops: list[Any], bottoms: list[Any]) -> list[Any]:
+    least = -HUGE
+    return [
+        None
+        if top is None or bottom is None
+        else sign * top / size
+        if TINY < (size := abs(bottom)) < HUGE and least < top < HUGE
+        else inf
+        for top, bottom in zip(tops, bottoms, strict=True)
+    ]

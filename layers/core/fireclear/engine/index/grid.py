@@ -1,0 +1,136 @@
+"""Which of a thousand boxes hold a row: one search and one AND of bit masks for each dimension."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate, compress, repeat
+from operator import and_, xor
+from typing import Any
+
+from msgspec import Struct
+
+from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, above, below
+
+Hit = tuple[int, dict[Any, None]]  # a row's place, and the owners of its boxes, which rows share
+
+
+class Entry(Struct, eq=False, gc=False):
+    """A box, by its spans along each axis."""
+
+    owner: Any
+    sides: Sides
+    serial: int = 0
+
+
+class Axis:
+    """The values at which spans end cut an axis into slots: NULL, a gap, a value, a gap, ...
+
+    Each slot has a mask, with a bit for each box whose spans cover it.
+    """
+
+    def __init__(self, sides: Sequence[Spans]) -> None:
+        self.values = sorted({value for spans in sides for value in _ends(spans)})
+        flips = [0] * (2 * len(self.values) + 3)
+        for number, spans in enumerate(sides):
+            for low, high in spans:
+                flips[self._slot(low)] ^= 1 << number
+                flips[self._slot(high)] ^= 1 << number
+        self.masks = list(accumulate(flips[:-1], xor))
+
+    def flip(self, spans: Spans, bit: int) -> None:
+        """Put a box in, or take it out again."""
+        vars(self).pop("_points", None)
+        values, masks, ends = self.values, self.masks, set(_ends(spans))
+        for value in ends:
+            at = bisect_left(values, value)
+            if values[at : at + 1] != [value]:
+                values.insert(at, value)
+                masks[2 * at + 2 : 2 * at + 2] = [masks[2 * at + 1]] * 2
+        for low, high in spans:
+            slots = slice(self._slot(low), self._slot(high))
+            masks[slots] = map(bit.__xor__, masks[slots])
+        for value in ends:
+            at = bisect_left(values, value)
+            if masks[2 * at + 1] == masks[2 * at + 2] == masks[2 * at + 3]:
+                del values[at], masks[2 * at + 2 : 2 * at + 4]
+
+    def look_up(self, column: list[Any]) -> list[int]:
+        values, masks = self.values, self.masks
+        if self._points:
+            return list(map(self._points.get, column, repeat(masks[1])))
+        return [
+            masks[0]
+            if value is None
+            else masks[2 * (at := bisect_right(values, value)) + (values[at - 1] != value)]
+            for value in column
+        ]
+
+    @cached_property
+    def _points(self) -> dict[Any, int] | None:
+        """If the gaps are all alike, as with equalities, a hash can stand in for the search."""
+        gaps = self.masks[1::2]
+        if gaps.count(gaps[0]) < len(gaps):
+            return None
+        return dict(zip([None, *self.values], self.masks[::2], strict=True))
+
+    def outline(self) -> Spans:
+        """One span that holds them all."""
+        values, masks = self.values, self.masks
+        low = START if masks[0] else BOTTOM if masks[1] else below(values[0])
+        high = TOP if masks[-1] else above(values[-1]) if values else BOTTOM
+        return ((low, high),)
+
+    def _slot(self, cut: Cut) -> int:
+        """The one that starts at the cut."""
+        if len(cut) == 1:
+            return 2 * len(self.values) + 2 if cut == TOP else int(cut == BOTTOM)
+        return 2 * bisect_left(self.values, cut[1]) + 2 + int(cut[2])
+
+
+class Grid:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        listed = list(entries)
+        self._entries: list[Any] = listed  # by the number of their bit; None where it is free
+        self._axes = [Axis(sides) for sides in zip(*(e.sides for e in listed), strict=True)]
+        self._used = (1 << len(listed)) - 1
+
+    def add(self, entry: Entry) -> None:
+        number = (~self._used & (self._used + 1)).bit_length() - 1  # the lowest free bit
+        self._entries[number : number + 1] = [entry]
+        self._flip(entry, 1 << number)
+
+    def remove(self, entry: Entry) -> None:
+        number = self._entries.index(entry)
+        self._entries[number] = None
+        self._flip(entry, 1 << number)
+
+    def outline(self) -> Sides:
+        return tuple(axis.outline() for axis in self._axes)
+
+    def search(self, columns: list[list[Any]], places: Sequence[int]) -> Iterable[Hit]:
+        """Those of the places whose row lies in any box."""
+        masks = [self._used] * len(places)
+        for axis, column in zip(self._axes, columns, strict=True):
+            values = column if len(places) == len(column) else [column[p] for p in places]
+            found = axis.look_up(values)
+            masks = found if axis is self._axes[0] else list(map(and_, masks, found))
+            if not any(masks):
+                return []
+            places, masks = list(compress(places, masks)), list(filter(None, masks))
+        owners = {mask: dict.fromkeys(self._owners(mask)) for mask in set(masks)}
+        return zip(places, map(owners.__getitem__, masks), strict=True)
+
+    def _owners(self, mask: int) -> Iterator[Any]:
+        while mask:
+            number = mask.bit_length() - 1
+            yield self._entries[number].owner
+            mask ^= 1 << number
+
+    def _flip(self, entry: Entry, bit: int) -> None:
+        self._used ^= bit
+        for axis, spans in zip(self._axes, entry.sides, strict=True):
+            axis.flip(spans, bit)
+
+
+def _ends(spans: Spans) -> Iterator[Any]:
+    return (cut[1] for span in spans for cut in span if len(cut) > 1)

@@ -1,0 +1,218 @@
+"""Finds, for each row of a batch, the owners of the boxes that it lies in.
+
+Boxes of one shape (the same dimensions, each bounded in the same way) share a tree, whose leaves
+are grids of neighbours. Another grid, over the leaves' outlines, says which leaves to ask. A tree
+that lies beyond the batch's least and greatest values is not asked at all.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import count
+from typing import Generic, Literal, TypeVar
+
+from fireclear.conditions.nodes import Cell, Condition, Constant, Like, walk
+from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, above, below, boxes
+from fireclear.engine.index.dimensions import Dimension, Ratio, Reading, Sum, Truth
+from fireclear.engine.index.grid import Entry, Grid, Hit
+from fireclear.engine.index.prefilter import Sieve
+
+LEAF_SIZE = 1024  # boxes, of which one with a long list counts as several
+POPULAR = 8  # boxes that must ask for a peculiar dimension before it is worth a pass over the rows
+
+Owner = TypeVar("Owner", bound=Hashable)
+Form = Literal["points", "between", "above", "below", "unbounded"]
+Shape = tuple[tuple[Dimension, Form], ...]
+Rank = tuple[Cut, int]
+Hits = dict[int, dict[Owner, None]]  # by place, the owners that may be true of a row; read only
+
+
+class Node:
+    """A leaf, or two halves that are divided at `middle` along `axis`."""
+
+    def __init__(self, entries: Sequence[tuple[Entry, int]] = (), axis: int = 0) -> None:
+        self.weights = dict(entries)
+        self.weight = sum(self.weights.values())
+        self.grid: Grid | None = None  # built in one go when it is first needed
+        self.halves: list[Node] = []
+        self.axis = axis
+        self.middle: Rank = (START, 0)
+
+    def split(self) -> None:
+        """Along the axis on which the halves overlap least; of equal ones, each in its turn."""
+        entries = list(self.weights)
+        sample, axes = entries[:: len(entries) // 64 + 1], len(entries[0].sides)
+        turns = [(self.axis + turn) % axes for turn in range(axes)]
+        axis = self.axis = min(turns, key=lambda axis: _overlap(sample, axis))
+        self.middle = sorted(_rank(entry, axis) for entry in sample)[len(sample) // 2]
+        halves: list[list[tuple[Entry, int]]] = [[], []]
+        for item in self.weights.items():
+            halves[_rank(item[0], axis) >= self.middle].append(item)
+        self.halves = [Node(half, axis + 1) for half in halves]
+        self.weights, self.weight, self.grid = {}, 0, None
+
+
+def _rank(entry: Entry, axis: int) -> Rank:
+    spans = entry.sides[axis]
+    return spans[0][0] if spans[0][0] != BOTTOM else spans[0][1], entry.serial
+
+
+def _overlap(entries: list[Entry], axis: int) -> tuple[int, bool]:
+    """How many of the lower half reach into the upper, and whether they are all alike."""
+    sides = sorted(entry.sides[axis] for entry in entries)
+    half = len(sides) // 2
+    return sum(spans[-1][1] > sides[half][0][0] for spans in sides[:half]), sides[0] == sides[-1]
+
+
+class Tree:
+    """The boxes of one shape."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.root = Node()
+        self._leaves: list[Entry] = []
+        self._grid: Grid | None = None
+        self._outline: Sides = ()
+        exact = [at for at, (_, form) in enumerate(shape) if form == "points"]
+        ranged = [at for at, (_, form) in enumerate(shape) if form not in ("points", "unbounded")]
+        self._sieve = Sieve(exact[0], ranged[0]) if exact and ranged else None
+
+    def add(self, entry: Entry) -> None:
+        leaf = self._path(entry)[-1]
+        weight = leaf.weights[entry] = 1 + sum(map(len, entry.sides)) // 64
+        leaf.weight += weight
+        if leaf.grid:
+            leaf.grid.add(entry)
+        if self._sieve:
+            self._sieve.add(entry.sides)
+        self._grid = None
+
+    def remove(self, entry: Entry) -> None:
+        *parents, leaf = self._path(entry)
+        leaf.weight -= leaf.weights.pop(entry)
+        if leaf.grid:
+            leaf.grid.remove(entry)
+        if self._sieve:
+            self._sieve.remove(entry.sides)
+        if parents and not leaf.weights:  # the other half takes its parent's place
+            parents[-1].halves.remove(leaf)
+            vars(parents[-1]).update(vars(parents[-1].halves[0]))
+        self._grid = None
+
+    def _path(self, entry: Entry) -> list[Node]:
+        path = [node := self.root]
+        while node.halves:
+            path.append(node := node.halves[_rank(entry, node.axis) >= node.middle])
+        return path
+
+    def prepare(self) -> Grid:
+        if self._grid is None:
+            self._leaves, nodes = [], [self.root]
+            for node in nodes:
+                if node.weight > LEAF_SIZE and len(node.weights) > 1 and self.shape:
+                    node.split()
+                nodes += node.halves
+                if node.weights:
+                    node.grid = node.grid or Grid(node.weights)
+                    self._leaves.append(Entry(node.grid, node.grid.outline()))
+            self._grid = Grid(self._leaves)
+            self._outline = self._grid.outline()
+        return self._grid
+
+    def search(self, reading: Reading) -> Iterator[Iterable[Hit]]:
+        """The hits of each leaf that is asked."""
+        outlines = self.prepare()
+        for (dimension, _), ((low, high),) in zip(self.shape, self._outline, strict=True):
+            if low != START:
+                extent = reading.extent(dimension)
+                if not extent or above(extent[1]) <= low or below(extent[0]) >= high:
+                    return
+        columns = [reading.along(dimension) for dimension, _ in self.shape]
+        places = self._sieve.passing(columns, reading.places) if self._sieve else reading.places
+        if len(self._leaves) == 1:
+            yield self._leaves[0].owner.search(columns, places)
+            return
+        near = defaultdict(list)
+        for place, grids in outlines.search(columns, places):
+            for grid in grids:
+                near[grid].append(place)
+        for grid, some in near.items():
+            yield grid.search(columns, some)
+
+
+class Index(Generic[Owner]):
+    def __init__(self) -> None:
+        self._trees: dict[Shape, Tree] = {}
+        self._entries: dict[Owner, list[tuple[Tree, Entry]]] = {}
+        self._asked: Counter[Dimension] = Counter()
+        self._peculiar: dict[Owner, list[Dimension]] = {}
+        self._serials = count()
+
+    def __contains__(self, owner: Owner) -> bool:
+        return owner in self._entries
+
+    def add(self, owner: Owner, condition: Condition) -> None:
+        found = boxes(condition)
+        entries = self._entries[owner] = []
+        for box in found:
+            if peculiar := [dimension for dimension in box if _is_peculiar(dimension)]:
+                self._peculiar.setdefault(owner, []).extend(peculiar)
+                self._asked.update(peculiar)
+                rare = {dimension for dimension in peculiar if self._asked[dimension] < POPULAR}
+                box = {d: spans for d, spans in box.items() if d not in rare} or box
+            shape = tuple(zip(box, map(_form, box.values()), strict=True))
+            tree = self._trees.get(shape) or self._trees.setdefault(shape, Tree(shape))
+            entry = Entry(owner, tuple(box.values()), next(self._serials))
+            tree.add(entry)
+            entries.append((tree, entry))
+
+    def remove(self, owner: Owner) -> None:
+        for tree, entry in self._entries.pop(owner):
+            tree.remove(entry)
+            if not tree.root.weights and not tree.root.halves:
+                del self._trees[tree.shape]
+        for dimension in self._peculiar.pop(owner, ()):
+            self._asked[dimension] -= 1
+            if not self._asked[dimension]:
+                del self._asked[dimension]
+
+    def prepare(self) -> None:
+        """Do now what the next search would have to."""
+        for tree in self._trees.values():
+            tree.prepare()
+
+    def search(self, reading: Reading) -> Hits[Owner]:
+        found: Hits[Owner] = {}
+        more: Hits[Owner] = defaultdict(dict)
+        for tree in self._trees.values() if reading.rows else ():
+            for hits in tree.search(reading):
+                for place, owners in hits:
+                    if found.setdefault(place, owners) is not owners:
+                        more[place].update(owners)
+        for place, owners in more.items():
+            found[place] = found[place] | owners
+        return found
+
+
+def _form(spans: Spans) -> Form:
+    if spans[-1][1] == TOP:
+        return "unbounded" if spans[0][0] <= BOTTOM else "above"
+    if spans[0][0] <= BOTTOM:
+        return "below"
+    return "points" if all(low[1] == high[1] for low, high in spans) else "between"
+
+
+@lru_cache(4096)
+def _is_peculiar(dimension: Dimension) -> bool:
+    """Whether it has a constant inside, so that each condition may have one of its own."""
+    match dimension:
+        case Cell():
+            return False
+        case Sum(parts):
+            return any(abs(factor) != 1 or _is_peculiar(term) for factor, term in parts)
+        case Ratio(_, top, bottom):
+            return _is_peculiar(top) or _is_peculiar(bottom)
+        case Truth(condition):
+            return any(isinstance(node, Constant | Like) for node in walk(condition))
+        case _:
+            return any(isinstance(node, Constant) for node in walk(dimension))

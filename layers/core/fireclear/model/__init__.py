@@ -1,0 +1,1 @@
+"""The vocabulary: sources, triggers, destinations, mutes and events."""

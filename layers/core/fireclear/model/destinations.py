@@ -1,0 +1,142 @@
+"""Destinations, as users write them and as they are stored."""
+
+import base64
+import re
+from secrets import token_bytes
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from fireclear import clock
+from fireclear.errors import Invalid
+from fireclear.model.fields import Duration, Model, Name, Url
+
+PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}")
+_HEADER_VALUE = re.compile(r"([!-~]([\t -~]{0,4094}[!-~])?)?")
+_RESERVED_HEADERS = re.compile(
+    r"host|connection|keep-alive|upgrade|expect|te|trailer|transfer-encoding"
+    r"|content-(length|type|encoding)|webhook-(id|timestamp|signature)",
+    re.IGNORECASE,
+)
+
+
+def _secret(text: str) -> str:
+    try:
+        size = len(base64.b64decode(text.removeprefix("whsec_"), validate=True))
+    except ValueError:
+        size = 0
+    if not 16 <= size <= 64:
+        raise Invalid(
+            "a secret is whsec_ and then 16 to 64 bytes in base64; leave it out to have one made"
+        )
+    return text
+
+
+def _new_secret() -> str:
+    return "whsec_" + base64.b64encode(token_bytes(32)).decode()
+
+
+class DestinationSpec(Model):
+    name: Name | None = None  # a file gives it as the key, and a trigger's own has none
+    url: Url | None = Field(default=None, repr=False)
+    format: Literal["standard", "slack", "pagerduty"] = "standard"
+    routing_key: str | None = Field(default=None, min_length=1, max_length=256, repr=False)
+    headers: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(
+        default_factory=dict, max_length=32, repr=False
+    )
+    retry_for: Duration = "24h"
+    max_per_minute: int | None = Field(default=None, ge=1, le=1_000_000)
+    secret: Annotated[str, AfterValidator(_secret)] | None = Field(default=None, repr=False)
+
+    @field_validator("headers")
+    @classmethod
+    def _sendable(cls, headers: dict[str, str]) -> dict[str, str]:
+        for number, (name, value) in enumerate(headers.items(), 1):
+            if not _HEADER_NAME.fullmatch(name):  # not quoted: it may be a whole `Name: key` line
+                raise Invalid(f"the name of header {number} is not a valid HTTP header name")
+            if _RESERVED_HEADERS.fullmatch(name):
+                raise Invalid(f"the header {name} is set by fireclear")
+            if not _HEADER_VALUE.fullmatch(value):
+                raise Invalid(
+                    f"the value of {name} must be one line of at most 4,096 ASCII characters, "
+                    "with no space at either end"
+                )
+        if len({name.lower() for name in headers}) < len(headers):
+            raise Invalid("a header is given twice; names ignore case")
+        return headers
+
+    @field_validator("retry_for")
+    @classmethod
+    def _at_most_a_week(cls, text: str) -> str:
+        if clock.duration(text) > 7 * clock.DAY:
+            raise Invalid("it is at most 7d")
+        return text
+
+    @model_validator(mode="after")
+    def _fits_its_format(self) -> Self:
+        if self.format == "pagerduty":
+            if not self.routing_key:
+                raise Invalid("the pagerduty format needs a routing_key")
+        elif self.routing_key:
+            raise Invalid("routing_key is only for the pagerduty format")
+        elif not self.url:
+            raise Invalid(f"the {self.format} format needs a url")
+        return self
+
+    @property
+    def endpoint(self) -> str:
+        return self.url or PAGERDUTY_URL
+
+
+class Destination(DestinationSpec):
+    id: str  # a trigger's own destination has the trigger's id
+    revision: int = 1
+    secret: str = Field(repr=False)
+    old_secret: str | None = Field(default=None, repr=False)
+    rotated_at: clock.Micros = 0
+
+    @classmethod
+    def new(cls, spec: DestinationSpec, id: str | None = None) -> Self:
+        made = {"id": id or uuid4().hex, "secret": spec.secret or _new_secret()}
+        return cls(**spec.model_dump() | made)
+
+    def revised(self, spec: DestinationSpec) -> Self:
+        """With these settings; equal to this one if nothing differs. A new secret is a rotation."""
+        changes = spec.model_dump(exclude={"name", "secret"})
+        if spec.secret and spec.secret != self.secret:
+            return self.rotated(spec.secret).model_copy(update=changes)
+        if changes == self.model_dump(include=set(changes)):
+            return self
+        return self.model_copy(update=changes | {"revision": self.revision + 1})
+
+    def rotated(self, secret: str | None = None) -> Self:
+        secrets = {"secret": secret or _new_secret(), "old_secret": self.secret}
+        return self.model_copy(
+            update=secrets | {"rotated_at": clock.now(), "revision": self.revision + 1}
+        )
+
+    def signing_secrets(self, now: clock.Micros) -> list[str]:
+        if self.old_secret and now < self.rotated_at + clock.DAY:
+            return [self.secret, self.old_secret]
+        return [self.secret]
+
+    def shown(self, admin: bool) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "url": shown_url(self.endpoint, admin and self.format != "slack"),
+            "format": self.format,
+            "header_names": sorted(self.headers),
+            "retry_for": self.retry_for,
+            "max_per_minute": self.max_per_minute,
+        }
+
+
+def shown_url(url: str, whole: bool) -> str:
+    """Never with its password. Unless `whole`, only its host: the rest can be a credential."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    return parts._replace(netloc=host).geturl() if whole else f"{parts.scheme}://{host}"

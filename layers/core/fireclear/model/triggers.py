@@ -1,0 +1,62 @@
+"""Triggers, as users write them and as they are stored."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fireclear.errors import Invalid
+from fireclear.model.fields import Duration, Labels, Model, Name, Url
+
+MAX_TRIGGERS = 100_000  # for one source
+
+
+def _spelling(value: Any) -> Any:
+    """Otherwise pydantic gives one error for each spelling."""
+    if not isinstance(value, str | dict):
+        raise Invalid("expected a condition, as text or as a tree")
+    return value
+
+
+Spelling = Annotated[
+    str | dict[str, Any],
+    BeforeValidator(_spelling),
+    Field(description='A condition as text, `price > 100`, or a tree, `{"price": {"_gt": 100}}`.'),
+]
+
+
+class TriggerSpec(Model):
+    name: Name
+    fire: Spelling
+    clear: Spelling | None = None
+    webhook: Url | None = None
+    destination: Name | None = None
+    fire_after: Duration = "0s"
+    clear_after: Duration = "0s"
+    on_existing: Literal["track", "fire"] = "track"
+    fire_only: bool = False
+    labels: Labels = Field(default_factory=dict)
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _one_destination(self) -> Self:
+        if self.webhook and self.destination:
+            raise Invalid("give a webhook or a destination, not both")
+        return self
+
+    def conditions(self) -> dict[str, Spelling]:
+        """Those that are given, by their field."""
+        return {"fire": self.fire} | ({} if self.clear is None else {"clear": self.clear})
+
+
+class Trigger(TriggerSpec):
+    id: str  # never reused, so a trigger made again under an old name is a new one
+    source: str
+    revision: int = 1
+    change: int = 0  # this revision's number in the source's log of trigger changes
+    changed_at: int = 0
+    destination_id: str | None = None
+    deleted: bool = False
+
+    @property
+    def active(self) -> bool:
+        return self.enabled and not self.deleted

@@ -1,0 +1,1 @@
+"""Rows as COPY text, and the text form of each column type."""

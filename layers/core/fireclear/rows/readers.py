@@ -1,0 +1,87 @@
+"""How each type of column is read, for conditions and for events."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from fireclear.model.schema import Column, Type
+from fireclear.rows import nested, numbers, times
+
+# What any function of a Reader raises for text that does not fit.
+UNFIT = (ValueError, KeyError, ArithmeticError, RecursionError)
+
+Bulk = Callable[[Sequence[str]], Sequence[Any]]
+
+
+class Reader(NamedTuple):
+    read: Callable[[str], Any]  # text, with no COPY escapes, to the form of `rows.Values`
+    show: Callable[[str], Any]  # the same text to a JSON value
+
+    # Shortcuts for a column of cells in their usual form, with no NULL. Any other form makes them
+    # raise or give a list of another length. `check_all` saves work that only `read_all` needs.
+    read_all: Bulk | None = None
+    check_all: Bulk | None = None
+
+
+_BOOLEANS = {"t": True, "true": True, "yes": True, "1": True}
+_BOOLEANS |= {"f": False, "false": False, "no": False, "0": False}
+_UUIDS = re.compile(r"(?:[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12},)*+")
+
+
+def _boolean(text: str) -> bool:
+    return _BOOLEANS[text.strip().lower()]
+
+
+def _uuid(text: str) -> str:
+    return str(UUID(text.strip()))
+
+
+def _uuids(cells: Sequence[str]) -> list[str]:
+    joined = ",".join(cells)
+    if not _UUIDS.fullmatch(joined + ","):
+        raise ValueError
+    return joined.split(",")
+
+
+def _each(read: Callable[[str], Any]) -> Bulk:
+    return lambda cells: list(map(read, cells))
+
+
+_READERS = {
+    Type.INTEGER: Reader(numbers.read_integer, numbers.show_integer, numbers.read_integers),
+    Type.BIGINT: Reader(numbers.read_integer, numbers.show_bigint, numbers.read_integers),
+    Type.FLOAT: Reader(numbers.read_float, numbers.show_float, numbers.read_floats),
+    Type.DECIMAL: Reader(numbers.read_decimal, numbers.show_decimal, numbers.read_decimals),
+    Type.STRING: Reader(str, str),
+    Type.UUID: Reader(_uuid, _uuid, _uuids),
+    Type.BOOLEAN: Reader(_boolean, _boolean, _each(_BOOLEANS.__getitem__)),
+    Type.TIMESTAMP: Reader(
+        times.read_timestamp, times.show_timestamp, times.read_timestamps, times.moments
+    ),
+    Type.DATE: Reader(times.read_date, times.show_date, times.read_dates, times.days),
+    Type.TIME: Reader(times.read_time, times.show_time),
+    Type.JSON: Reader(nested.read_json, nested.show_json),
+}
+
+
+def reader(column: Column) -> Reader:
+    if column.type is Type.ENUM:
+        ranks = {value: rank for rank, value in enumerate(column.values)}
+        # A cell with a backslash is not yet its value's text.
+        plain = {value: rank for value, rank in ranks.items() if "\\" not in value}
+        return Reader(ranks.__getitem__, str, _each(plain.__getitem__))
+    if column.type is Type.ARRAY:
+        element = _READERS.get(column.element, _READERS[Type.STRING])
+        return Reader(nested.read_array, partial(nested.show_array, element.show))
+    return _READERS[column.type]
+
+
+def misfit(value: Any, column: Column) -> str:
+    """Why `read` refused a value."""
+    shown = repr(value) if isinstance(value, str) else str(value).lower()
+    shown = shown if len(shown) <= 60 else shown[:57] + "..."
+    if column.type is Type.ENUM:
+        return f"{shown} is not a value of the enum {column.enum}"
+    return f"{shown} is not a valid {column.type}"

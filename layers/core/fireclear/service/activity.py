@@ -1,0 +1,106 @@
+"""Alerts, events and their deliveries, as callers see them, and test events."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+from pydantic import Field
+
+from fireclear import clock
+from fireclear.delivery import test_event
+from fireclear.delivery.outcomes import outcome
+from fireclear.model.destinations import Destination
+from fireclear.model.events import EventType, Reason
+from fireclear.model.fields import Model
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.model.triggers import Trigger
+from fireclear.service.sources import BUILT_IN
+from fireclear.store.outbox import Outcome
+from fireclear.store.status import SOURCES
+from fireclear.store.table import Item
+
+_EXAMPLES: Mapping[Type, Any] = {
+    Type.INTEGER: 1,
+    Type.BIGINT: "1",
+    Type.FLOAT: 1.5,
+    Type.DECIMAL: "1.5",
+    Type.STRING: "test",
+    Type.UUID: "00000000-0000-0000-0000-000000000000",
+    Type.BOOLEAN: True,
+    Type.TIMESTAMP: clock.iso(0),
+    Type.DATE: "1970-01-01",
+    Type.TIME: "00:00:00",
+    Type.JSON: {},
+    Type.ARRAY: [],
+}
+
+
+class _OfRow(Model):
+    alert_id: str
+    source: str
+    trigger_name: str
+    key: dict[str, Any]
+    data: dict[str, Any]
+    labels: dict[str, str]
+    truncated: bool = Field(default=False, description="The row was cut to fit.")
+
+
+class ShownAlert(_OfRow):
+    since: str
+
+
+class ShownAttempt(Model):
+    at: str
+    duration_ms: int
+    status: int | None
+    error: str | None
+
+
+class ShownDelivery(Model):
+    outcome: Literal[Outcome, "bus_only"]
+    cause: str | None
+    waiting_for: str | None
+    next_attempt_at: str | None
+    replayed: bool
+    attempt_count: int
+    attempts: list[ShownAttempt]
+
+
+class ShownEvent(_OfRow):
+    event_id: str
+    event_type: EventType
+    timestamp: str
+    sequence: int
+    reason: Reason
+    trigger_revision: int
+    delivery: ShownDelivery
+
+
+class DeadLetter(ShownEvent):
+    cause: str | None
+
+
+class TestEvent(ShownEvent):
+    test: bool
+
+
+def event(item: Item) -> dict[str, Any]:
+    return {**msgspec.json.decode(item["body"]), "delivery": outcome(item)}
+
+
+def test_trigger(trigger: Trigger, schema: Schema | None) -> TestEvent:
+    """Send its destination a FIRE for a made-up row, and wait for the outcome."""
+    data = {column.name: _example(column) for column in (schema.columns if schema else ())}
+    key = {name: data[name] for name in (schema.primary_key if schema else ())}
+    return TestEvent(**test_event.send(trigger, key, data))
+
+
+def test_destination(destination: Destination) -> TestEvent:
+    trigger = Trigger(
+        name="test", fire="name = 'test'", id="test", source=SOURCES, destination_id=destination.id
+    )
+    return test_trigger(trigger, BUILT_IN[SOURCES])
+
+
+def _example(column: Column) -> Any:
+    return column.values[0] if column.values else _EXAMPLES.get(column.type)

@@ -1,0 +1,291 @@
+"""Make the stack match a configuration: check all of it, then change only what differs."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from fireclear.config.model import Config
+from fireclear.errors import Conflict, Invalid, no_such
+from fireclear.model.destinations import DestinationSpec
+from fireclear.model.fields import Model, Name, SourceName
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
+from fireclear.model.triggers import MAX_TRIGGERS, Trigger, TriggerSpec
+from fireclear.service import destinations as named
+from fireclear.service import edits, sources, waiting
+from fireclear.service.faults import Faults
+from fireclear.service.triggers import faults
+from fireclear.store import alerts, destinations, journal, table, triggers
+from fireclear.store import sources as stored_sources
+
+
+class Ref(Model):
+    kind: Literal["source", "destination", "trigger"]
+    name: Name
+    source: SourceName | None = Field(default=None, description="A trigger's.")
+
+
+class Updated(Ref):
+    fields: list[str]
+
+
+class Secret(Ref):
+    secret: str = Field(repr=False)
+
+
+class Tracked(Ref):
+    rows: int
+
+
+class Difference(Model):
+    created: list[Ref]
+    updated: list[Updated]
+    deleted: list[Ref]
+    unchanged: int
+    secrets: list[Secret] = Field(description="Signing secrets that were made. Shown once.")
+    pending: list[Ref] = Field(description="Triggers that are not armed yet.")
+    tracked: list[Tracked] = Field(description="Rows that already matched, and sent no FIRE.")
+
+
+class _Pair(NamedTuple):
+    old: Trigger | None
+    new: TriggerSpec | None
+
+
+def apply(
+    config: Config,
+    dry_run: bool = False,
+    prune: bool = False,
+    wait: float = math.inf,
+    unchecked: bool = False,
+    delete: Sequence[Ref] = (),
+) -> Difference:
+    """`prune` deletes all that `config` leaves out, and `delete` only what it lists.
+
+    With `unchecked`, a source whose columns cannot be read is saved all the same. `wait`
+    shortens the wait for arming to that many seconds.
+    """
+    plan = _Plan(config, prune, delete, unchecked)
+    if plan.faults:
+        raise Faults(plan.faults)
+    if not dry_run:
+        plan.carry_out(wait)
+    return plan.difference()
+
+
+class _Plan:
+    def __init__(self, config: Config, prune: bool, delete: Sequence[Ref], unchecked: bool) -> None:
+        self.config = config
+        self.faults: list[str] = []
+        self.known, self.named = sources.every(), destinations.all_named()
+        self.created: list[Ref] = []
+        self.updated: list[Updated] = []
+        self.unchanged = 0
+        self.secrets: list[Secret] = []
+        self.pending: list[Ref] = []
+        self.tracked: list[Tracked] = []
+
+        removable = self.known.keys() - sources.BUILT_IN
+        self.gone_sources = self._gone("source", removable, config.sources, prune, delete)
+        self.gone_destinations = self._gone(
+            "destination", self.named, config.destinations, prune, delete
+        )
+        self.new_sources: dict[str, SourceConfig] = {}
+        self.new_destinations: list[DestinationSpec] = []
+        self.described: dict[str, Schema] = {}
+        self.schemas = {
+            name: known.schema
+            for name, known in self.known.items()
+            if name not in self.gone_sources
+        }
+        self.pairs: dict[tuple[str, str], _Pair] = {}
+        self._plan_sources(unchecked)
+        self._plan_destinations()
+        self._plan_triggers(prune, delete)
+        self._check_counts()
+
+    def _gone(
+        self,
+        kind: str,
+        stored: Iterable[str],
+        kept: Iterable[str],
+        prune: bool,
+        delete: Sequence[Ref],
+    ) -> list[str]:
+        listed = {ref.name for ref in delete if ref.kind == kind}
+        for name in sorted(listed.intersection(kept)):
+            self.faults.append(f"{kind}s.{name}: it is both given and listed for deletion")
+        return sorted({name for name in stored if prune or name in listed}.difference(kept))
+
+    def _note(self, ref: Ref, fields: list[str] | None) -> bool:
+        """Whether it is to be written. With `fields` None, it is new."""
+        if fields is None:
+            self.created.append(ref)
+        elif fields:
+            self.updated.append(Updated(**dict(ref), fields=fields))
+        else:
+            self.unchanged += 1
+        return fields != []
+
+    def _plan_sources(self, unchecked: bool) -> None:
+        unknown = {}
+        for name, config in self.config.sources.items():
+            try:
+                sources.refuse_reserved(name)
+            except Invalid as error:
+                self.faults.append(f"sources.{name}: {error}")
+                self.schemas.setdefault(name, None)
+                continue
+            sealed = self.known[name].source.config if name in self.known else None
+            fields = SourceConfig.differing(sealed.open(), config) if sealed else None
+            if self._note(Ref(kind="source", name=name), fields):
+                self.new_sources[name] = config
+                self.schemas[name] = config.declared_schema()
+            if not self.schemas[name]:
+                unknown[name] = config
+        for name, answer in sources.describe(unknown).items():
+            if isinstance(answer, Schema):
+                self.schemas[name] = self.described[name] = answer
+            elif not unchecked:
+                self.faults.append(f"sources.{name}: cannot read its columns: {answer}")
+
+    def _plan_destinations(self) -> None:
+        for name, spec in self.config.destinations.items():
+            self.faults += named.url_faults(f"destinations.{name}.url", spec.url)
+            old = self.named.get(name)
+            fields = DestinationSpec.differing(old, old.revised(spec)) if old else None
+            if self._note(Ref(kind="destination", name=name), fields):
+                self.new_destinations.append(spec.model_copy(update={"name": name}))
+
+    def _plan_triggers(self, prune: bool, delete: Sequence[Ref]) -> None:
+        usable = {*self.named, *self.config.destinations}.difference(self.gone_destinations)
+        wanted: dict[str, dict[str, TriggerSpec | None]] = defaultdict(dict)
+        for ref in delete:
+            if ref.kind == "trigger" and not ref.source:
+                self.faults.append(f"delete: the trigger '{ref.name}' needs its source")
+            elif ref.kind == "trigger" and ref.source in self.known:
+                wanted[str(ref.source)][ref.name] = None
+        for spec in self.config.triggers:
+            found = self._trigger_faults(spec.source, spec, usable)
+            if spec.name in wanted[spec.source]:
+                found.append("it is both given and listed for deletion")
+            self.faults += [f"trigger {spec.source}/{spec.name}: {fault}" for fault in found]
+            wanted[spec.source][spec.name] = spec
+        emptied = self.known if prune else self.gone_sources
+        for source in sorted({*wanted, *emptied}):
+            specs, stored = wanted[source], {}
+            if source in emptied:
+                stored = {trigger.name: trigger for trigger in triggers.every(source)}
+            elif source in self.known:
+                stored = triggers.get_many(source, specs)
+            # Deletions go first, to make room.
+            for name in sorted(name for name in stored if not specs.get(name)):
+                self.pairs[source, name] = _Pair(stored[name], None)
+            for name, new in specs.items():
+                if new:
+                    old = stored.get(name)
+                    fields = TriggerSpec.differing(old, new) if old else None
+                    self._note(_ref(source, name), fields)
+                    self.pairs[source, name] = _Pair(old, new)
+
+    def _trigger_faults(self, source: str, spec: TriggerSpec, usable: set[str]) -> list[str]:
+        found = []
+        try:
+            edits.refuse_alerts(source)
+        except Invalid as error:
+            found.append(f"source: {error}")
+        if source not in self.schemas:
+            found.append(f"source: {no_such('source', source, self.schemas)}")
+        elif not self.schemas[source] and source not in self.config.sources:
+            found.append("source: its columns are not known yet")
+        if spec.destination and spec.destination not in usable:
+            found.append(f"destination: {no_such('destination', spec.destination, usable)}")
+        return found + faults(spec, self.schemas.get(source))
+
+    def _check_counts(self) -> None:
+        totals = Counter({name: known.source.triggers for name, known in self.known.items()})
+        users = Counter({name: destinations.users(name) for name in self.gone_destinations})
+        for (source, _), (old, new) in self.pairs.items():
+            totals[source] += bool(new) - bool(old)
+            if old and old.destination in users:
+                users[str(old.destination)] -= 1
+        for source, total in totals.items():
+            if total > MAX_TRIGGERS:
+                self.faults.append(
+                    f"sources.{source}: it would have {total:,} triggers, "
+                    f"and takes at most {MAX_TRIGGERS:,}"
+                )
+        for name, count in (+users).items():
+            self.faults.append(f"destinations.{name}: {named.in_use(name, count)}")
+
+    def carry_out(self, wait: float) -> None:
+        try:
+            for name, config in self.new_sources.items():
+                known = self.known.get(name)
+                old = known.source if known else stored_sources.Source(name, None, 0, 0)
+                stored_sources.save(old, config, self.described.get(name))
+            for spec in self.new_destinations:
+                saved, _ = named.save(spec, replace=True)
+                if saved.secret:
+                    secret = Secret(kind="destination", name=saved.name, secret=saved.secret)
+                    self.secrets.append(secret)
+            self._save_triggers(wait)
+            for name in self.gone_destinations:
+                named.delete(name)
+            for name in self.gone_sources:
+                if sealed := self.known[name].source.config:
+                    stored_sources.remove(name, sealed)
+        except table.Refused:
+            raise Conflict("someone else changed a source meanwhile; try again") from None
+
+    def _save_triggers(self, wait: float) -> None:
+        made, needed = [], []
+        for (source, name), (old, new) in self.pairs.items():
+            if old and new and not TriggerSpec.differing(old, new):
+                made.append(edits.Edited(old, old))
+            else:
+                needed.append(edits.to(source, name, new))
+        for edit, edited in zip(needed, edits.write(needed), strict=True):
+            if not isinstance(edited, edits.Edited):
+                raise Conflict(f"trigger {edit.source}/{edit.name}: {edited}")
+            made.append(edited)
+        waiting.until_armed((each.new for each in made if each.new), wait)
+        for source in dict.fromkeys(source for source, _ in self.pairs):
+            self._report(source, made)
+
+    def _report(self, source: str, made: list[edits.Edited]) -> None:
+        armed, tracking = journal.head(source).armed, {}
+        for old, new, secret in made:
+            if not new or new.source != source or new.deleted:
+                continue
+            ref = _ref(source, new.name)
+            if secret:
+                self.secrets.append(Secret(**dict(ref), secret=secret))
+            if new.enabled and new.change > armed:
+                self.pending.append(ref)
+            elif new.enabled and new.on_existing == "track" and not (old and old.enabled):
+                tracking[new.id] = ref
+        for id, rows in alerts.counts(source, tracking).items():
+            if rows:
+                self.tracked.append(Tracked(**dict(tracking[id]), rows=rows))
+
+    def difference(self) -> Difference:
+        deleted = [_ref(*which) for which, pair in self.pairs.items() if not pair.new]
+        deleted += [Ref(kind="destination", name=name) for name in self.gone_destinations]
+        deleted += [Ref(kind="source", name=name) for name in self.gone_sources]
+        return Difference(
+            created=self.created,
+            updated=self.updated,
+            deleted=deleted,
+            unchanged=self.unchanged,
+            secrets=self.secrets,
+            pending=self.pending,
+            tracked=self.tracked,
+        )
+
+
+def _ref(source: str, name: str) -> Ref:
+    return Ref(kind="trigger", source=source, name=name)

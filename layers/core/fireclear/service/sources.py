@@ -1,0 +1,151 @@
+"""Sources as callers see them: the built-in ones too, with their columns and status."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+from pydantic import Field
+
+from fireclear import clock
+from fireclear.errors import Invalid, NotFound, no_such
+from fireclear.model.fields import Model
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
+from fireclear.service import waiting
+from fireclear.store import lease, sources, status, table
+from fireclear.store.sources import Source
+from fireclear.store.status import Status
+
+BUILT_IN = {status.ALERTS: status.ALERTS_SCHEMA, status.SOURCES: status.SOURCES_SCHEMA}
+DESCRIBE_SECONDS = 12.0  # with the writes and the wait for arming, under API Gateway's 30 s
+START_SECONDS = 3.0  # for a stream task that is only just starting
+
+
+class ShownColumn(Model):
+    name: str
+    type: str
+    values: list[str] = Field(description="An enum's, in their order.")
+
+
+class ShownSource(Model):
+    name: str
+    type: Literal["materialize", "postgres", "ami", "built-in"]
+    table: str | None
+    primary_key: list[str]
+    columns: list[ShownColumn] = Field(description="Empty until they are known.")
+    status: Literal["loading", "live", "down"]
+    error: str | None = Field(description="Why it is down, or the last fault in its data.")
+    lag: float | None = Field(description="Seconds behind the source's clock.")
+    rows: int
+    triggers: int
+    triggers_in_error: int
+    trigger_error: str | None = Field(description="The name and the cause of one of them.")
+    last_change_at: str | None
+    last_gap_at: str | None
+    retained_bytes: int | None = Field(description="Log that PostgreSQL keeps for the slot.")
+
+
+class Known:
+    """A source that exists. Its status is read only when something needs it."""
+
+    def __init__(self, source: Source, statuses: Mapping[str, Status] | None = None) -> None:
+        self.source, self.name, self._statuses = source, source.name, statuses
+
+    @cached_property
+    def config(self) -> SourceConfig | None:
+        return self.source.config.without_secrets() if self.source.config else None
+
+    @cached_property
+    def status(self) -> Status:
+        found = (status.current() if self._statuses is None else self._statuses).get(self.name)
+        if found and (not self.source.config or found.config == self.source.config.secret):
+            return found
+        if not lease.is_held():
+            return Status("down", status.NO_TASK)
+        return Status("loading" if self.config else "live")
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        if not self.config:
+            return BUILT_IN[self.name]
+        return self.config.declared_schema() or self.status.schema or self.source.described
+
+    def shown(self) -> ShownSource:
+        now, schema = self.status, self.schema or Schema((), 0)
+        return ShownSource(
+            name=self.name,
+            type=self.config.type if self.config else "built-in",
+            table=(self.config.table or self.name) if self.config else None,
+            primary_key=schema.primary_key,
+            columns=[
+                ShownColumn(name=column.name, type=column.type, values=list(column.values))
+                for column in schema.columns
+            ],
+            status=now.status,
+            error=now.error,
+            lag=None if now.lag is None else now.lag / clock.SECOND,
+            rows=now.rows,
+            triggers=self.source.triggers,
+            triggers_in_error=now.triggers_in_error,
+            trigger_error=now.trigger_error,
+            last_change_at=clock.iso(now.last_change_at) if now.last_change_at else None,
+            last_gap_at=clock.iso(now.last_gap_at) if now.last_gap_at else None,
+            retained_bytes=now.retained_bytes,
+        )
+
+
+def every() -> dict[str, Known]:
+    """In order of name."""
+    stored = {name: Source(name, None, 0, 0) for name in BUILT_IN}
+    stored |= {source.name: source for source in sources.read()[0] if _exists(source)}
+    statuses = status.current()
+    return {name: Known(stored[name], statuses) for name in sorted(stored)}
+
+
+def find(name: str) -> Known:
+    if not _exists(source := sources.get(name)):
+        raise NotFound(no_such("source", name, every()))
+    return Known(source)
+
+
+def ever(name: str | None) -> list[str]:
+    """Every source that can have a history, removed ones too; or only the one named."""
+    names = sorted({status.SOURCES, *(source.name for source in sources.read()[0])})
+    if name and name not in names:
+        raise NotFound(no_such("source", name, names))
+    return [name] if name else names
+
+
+def refuse_reserved(name: str) -> None:
+    if name.lower().startswith("fireclear_"):
+        raise Invalid("names that start with fireclear_ are for built-in sources")
+
+
+class _Answer(msgspec.Struct):
+    schema: Schema | None = None
+    error: str = ""
+
+
+def describe(configs: Mapping[str, SourceConfig]) -> dict[str, Schema | str]:
+    """Ask the stream task for these sources' columns. Text says why it could not tell."""
+    answers: dict[str, Schema | str] = {}
+    silence = f"no answer within {DESCRIBE_SECONDS:g} s"
+    with ExitStack() as errands:
+        asked = {errands.enter_context(sources.asking(*each)): each[0] for each in configs.items()}
+        for waited in waiting.polls(DESCRIBE_SECONDS):
+            for key, item in table.get_many(asked).items():
+                if "answer" in item:
+                    answer = msgspec.json.decode(item["answer"], type=_Answer)
+                    answers[asked.pop(key)] = answer.schema or answer.error
+            if not asked:
+                break
+            if waited >= START_SECONDS and not lease.is_held():
+                silence = status.NO_TASK
+                break
+    return dict.fromkeys(configs, silence) | answers
+
+
+def _exists(source: Source) -> bool:
+    return bool(source.config) or source.name in BUILT_IN

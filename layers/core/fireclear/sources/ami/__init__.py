@@ -1,0 +1,1 @@
+"""A table of a 3forge AMI Center as a source."""

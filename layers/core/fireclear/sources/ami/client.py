@@ -1,0 +1,161 @@
+"""A table of a 3forge AMI Center as a source. There is no replay, so every load is a gap."""
+
+import asyncio
+import ipaddress
+import logging
+import re
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import (
+    ConnectionClosed,
+    InvalidHandshake,
+    InvalidProxy,
+    InvalidURI,
+    WebSocketException,
+)
+
+from fireclear import clock
+from fireclear.errors import SourceError
+from fireclear.model.schema import Schema
+from fireclear.model.sources import SourceConfig
+from fireclear.sources.ami.decoder import Decoder
+from fireclear.sources.messages import Cursor, Described, Message
+
+LOAD_SECONDS = 120
+TICK_SECONDS = 0.2  # how often the clock moves while no frame comes
+MAX_FRAME_BYTES = 256 * 2**20  # a whole load can be one frame
+BATCH_BYTES = 256 * 1024
+
+_KEYWORDS = re.compile(r"select|from|where|and|or|not|in|like|null|true|false|limit", re.IGNORECASE)
+
+# At DEBUG, websockets logs the URL and the headers.
+_socket_log = logging.getLogger(f"{__name__}.socket")
+_socket_log.setLevel(logging.WARNING)
+
+
+def group(config: SourceConfig) -> str:
+    return str(id(config))  # frames need not say which table they are about, so none is shared
+
+
+async def describe(name: str, config: SourceConfig) -> Schema:
+    if not (schema := config.declared_schema()):
+        raise SourceError("a source of type ami needs its primary_key and columns")
+    return schema
+
+
+async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:
+    """A subscription leaves nothing on the server."""
+
+
+async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
+    [cursor] = cursors
+    schema = await describe(cursor.name, cursor.config)
+    try:
+        socket = await _connect(cursor.config)
+        try:
+            async with aclosing(_subscribe(socket, cursor, schema)) as messages:
+                async for message in messages:
+                    yield message
+                    del message  # a load is large
+        finally:
+            await socket.close()
+    except (SourceError, WebSocketException, OSError) as error:
+        lost = "the connection was lost: " if isinstance(error, ConnectionClosed) else ""
+        raise SourceError(_without_secrets(f"{lost}{error}", cursor.config)[:1000]) from None
+
+
+class _Direct(connect):
+    def process_redirect(self, exc: Exception) -> Exception | str:
+        return exc  # following it would hand the headers to another server
+
+
+async def _connect(config: SourceConfig) -> ClientConnection:
+    try:
+        return await _Direct(
+            config.url,
+            additional_headers=config.headers,
+            proxy=None if _is_loopback(urlsplit(config.url).hostname or "") else True,
+            compression=None,
+            ping_interval=10,
+            close_timeout=1,
+            max_size=MAX_FRAME_BYTES,
+            logger=_socket_log,
+        )
+    except (OSError, InvalidHandshake, InvalidProxy) as error:
+        reason = "the proxy's address is not valid" if isinstance(error, InvalidProxy) else error
+        raise SourceError(f"cannot connect to the Center: {reason}") from None
+    except (InvalidURI, ValueError):  # their messages quote the URL
+        raise SourceError("the url is not valid; write one like ws://host:3410/center") from None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _without_secrets(text: str, config: SourceConfig) -> str:
+    """A server can quote the request in its answer."""
+    try:
+        url = urlsplit(config.url)
+    except ValueError:
+        return text
+    secrets = [url.password or "", *(part.split("=", 1)[-1] for part in url.query.split("&"))]
+    secrets += [*map(unquote, secrets), *(value for _, value in parse_qsl(url.query))]
+    secrets += [word for value in config.headers.values() for word in value.split()]
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
+    return text
+
+
+def _quoted(name: str) -> str:
+    """Only where needed, since it is not known how much SQL a Center's socket understands."""
+    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _KEYWORDS.fullmatch(name):
+        return name
+    return "`" + name.replace("`", "``") + "`"
+
+
+async def _subscribe(
+    socket: ClientConnection, cursor: Cursor, schema: Schema
+) -> AsyncGenerator[Message, None]:
+    decoder = Decoder(cursor.name, schema)
+    # With no WHERE, or `clear` could not see a row that has stopped meeting `fire`.
+    sql = f"SELECT {','.join(map(_quoted, schema.names))} FROM {_quoted(cursor.table)}"
+    request = {"action": "subscribe", "id": cursor.name, "sql": sql, "oof": True}
+    await socket.send(msgspec.json.encode(request), text=True)
+    yield Described(cursor.name, schema)
+    deadline = time.monotonic() + LOAD_SECONDS
+    while True:
+        for message in decoder.feed(await _frames(socket), clock.now()):
+            if message is not None:
+                yield message
+            if isinstance(message, Described):
+                deadline = time.monotonic() + LOAD_SECONDS
+            await asyncio.sleep(0)
+        if decoder.status == "loading" and time.monotonic() > deadline:
+            raise SourceError(f"the load of '{cursor.table}' did not end within {LOAD_SECONDS} s")
+
+
+async def _frames(socket: ClientConnection) -> list[bytes]:
+    """Wait a tick for one frame, and take along those that have arrived behind it."""
+    frames: list[bytes] = []
+    try:
+        async with asyncio.timeout(TICK_SECONDS) as patience:
+            frames.append(await socket.recv(decode=False))
+            patience.reschedule(0)
+            size = len(frames[0])
+            while size < BATCH_BYTES:
+                frames.append(await socket.recv(decode=False))
+                size += len(frames[-1])
+    except TimeoutError:
+        pass
+    except ConnectionClosed:
+        if not frames:  # otherwise the next call raises it again
+            raise
+    return frames

@@ -1,0 +1,87 @@
+"""An AMI Center's JSON rows as rows, a column at a time.
+
+Values are never parsed if their JSON text already is their cell, as it is for most numbers and
+strings. That is several times quicker than `Codec.encode`, and no digit can be lost.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+import msgspec
+from msgspec import Raw, Struct
+
+from fireclear.errors import SourceError
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.rows.codec import NULL, Key, Row, escape
+from fireclear.rows.numbers import float_or_text
+from fireclear.rows.writers import writer
+
+ABSENT = "\n"  # the cell of a column that an update leaves out; no real cell holds a newline
+
+_REST = r'[^"\\\t\n\r]*+"'
+_SCALAR = rf'[-0-9tf][^\t]*+|"(?!["\s]){_REST}'
+_TEXT = f'"{_REST}'
+_MOMENT = rf'"[0-9]{{4}}-{_REST}'
+_WHOLE = r'0|-?[1-9][0-9]*+|"-?[1-9][0-9]*+"'
+
+# The JSON that is a cell once its quotes are off. Equal keys must be equal text, so less passes.
+_PLAIN = dict.fromkeys(set(Type) - {Type.JSON, Type.ARRAY}, _SCALAR)
+_PLAIN |= {Type.STRING: _TEXT, Type.TIMESTAMP: _MOMENT, Type.DATE: _MOMENT}
+_PLAIN_KEY = {Type.INTEGER: _WHOLE, Type.BIGINT: _WHOLE, Type.STRING: _TEXT, Type.ENUM: _TEXT}
+
+_parse = msgspec.json.Decoder(float_hook=float_or_text).decode
+
+
+class _Cells:
+    def __init__(self, column: Column, is_key: bool) -> None:
+        form = (_PLAIN_KEY if is_key else _PLAIN).get(column.type, "null")
+        self._all_plain = re.compile(rf"(?:\t(?:{form}|null|{ABSENT}))*+").fullmatch
+        self._write = writer(column, is_key)
+        self._cell = lru_cache(maxsize=256)(self._convert)  # rows of one moment share their times
+
+    def of(self, values: Sequence[Raw]) -> list[str]:
+        text = b"\t".join([b"", *values]).decode(errors="replace")
+        if self._all_plain(text):
+            return text.replace("\tnull", f"\t{NULL}").replace('"', "").split("\t")[1:]
+        return [self._cell(str(value, errors="replace")) for value in values]
+
+    def _convert(self, json: str) -> str:
+        if self._all_plain(f"\t{json}"):
+            return NULL if json == "null" else json.replace('"', "")
+        try:
+            value = json if json.startswith(("{", "[")) else _parse(json)
+        except msgspec.DecodeError:
+            value = json  # too many digits, or half a character: one value must not stop the source
+        text = self._write(value)
+        return NULL if text is None else escape(text)
+
+
+class RowReader:
+    def __init__(self, schema: Schema) -> None:
+        names = {f"c{at}": name for at, name in enumerate(schema.names)}
+        fields = [(field, Raw, Raw(ABSENT)) for field in names]
+        try:
+            self.type = msgspec.defstruct("Row", fields, rename=names, gc=False)
+        except ValueError:
+            raise SourceError("an AMI column's name cannot hold a quote or a backslash") from None
+        self._key_width = width = schema.key_width
+        self._columns = [_Cells(column, at < width) for at, column in enumerate(schema.columns)]
+
+    def read(self, decoded: Sequence[Struct]) -> tuple[list[Key], list[Row]]:
+        """`decoded` are one or more instances of `type`."""
+        values = zip(*map(msgspec.structs.astuple, decoded), strict=True)
+        cells = [column.of(some) for column, some in zip(self._columns, values, strict=True)]
+        return _joined(cells[: self._key_width]), _joined(cells)
+
+
+def _joined(columns: list[list[str]]) -> list[str]:
+    return columns[0] if len(columns) == 1 else list(map("\t".join, zip(*columns, strict=True)))
+
+
+def completed(row: Row, base: Row | None) -> Row:
+    """A row whose absent cells are those of `base`, or NULL."""
+    if base is None or ABSENT not in row:
+        return row.replace(ABSENT, NULL)
+    pairs = zip(row.split("\t"), base.split("\t"), strict=True)
+    return "\t".join([old if new == ABSENT else new for new, old in pairs])

@@ -1,0 +1,1 @@
+"""A Materialize view as a source."""

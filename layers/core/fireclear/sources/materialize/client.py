@@ -1,0 +1,184 @@
+"""A Materialize view as a source, by SUBSCRIBE. A position is `identity:frontier`."""
+
+import csv
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import NamedTuple
+
+import psycopg
+from psycopg.sql import SQL, Composed, Identifier
+
+from fireclear import clock
+from fireclear.errors import Invalid, SourceError
+from fireclear.model.schema import Column, Schema
+from fireclear.model.sources import SourceConfig
+from fireclear.sources import libpq
+from fireclear.sources.materialize.decoder import MILLISECOND, Decoder, Timestamp
+from fireclear.sources.messages import Cursor, Described, Live, Load, Message, Notice, Steps, digest
+
+QUIET_SECONDS = 1.0  # a view that lags the wall clock has caught up when it sends only progress
+
+_DROPPED = "42704"
+_TOO_OLD = ("could not find a valid timestamp", "is not valid for all inputs")
+
+_COLUMNS = SQL("""
+    SELECT r.id, c.name, c.type
+    FROM mz_catalog.mz_columns c
+    JOIN mz_catalog.mz_relations r ON r.id = c.id
+    JOIN mz_catalog.mz_schemas s ON s.id = r.schema_id
+    LEFT JOIN mz_catalog.mz_databases d ON d.id = s.database_id
+    WHERE r.name = {name}
+      AND s.name = coalesce({schema}, current_schema())
+      AND (d.name IS NULL OR d.name = coalesce({database}, current_database()))
+    ORDER BY c.position
+""")
+
+
+class _View(NamedTuple):
+    schema: Schema
+    relation: Composed  # what to subscribe to
+    identity: str  # a position holds only for the same server and view
+
+
+def group(config: SourceConfig) -> str:
+    return str(id(config))  # a SUBSCRIBE takes up its connection, so even equal ones share none
+
+
+async def describe(name: str, config: SourceConfig) -> Schema:
+    if declared := config.declared_schema():
+        return declared
+    async with libpq.connect(config.url) as connection:
+        return (await _view(connection, Cursor(name, config))).schema
+
+
+async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:
+    """A subscription leaves nothing on the server."""
+
+
+async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
+    [cursor] = cursors
+    for may_resume in (True, False):
+        async with libpq.connect(cursor.config.url) as connection:
+            view = await _view(connection, cursor)
+            yield Described(cursor.name, view.schema)
+            frontier = _frontier(cursor, view) if may_resume else None
+            try:
+                async with aclosing(_subscribe(connection, cursor, view, frontier)) as messages:
+                    async for message in messages:
+                        yield message
+            except psycopg.Error as error:
+                if frontier is not None and any(words in str(error) for words in _TOO_OLD):
+                    continue
+                if error.sqlstate == _DROPPED and cursor.position:
+                    # A view made again under this name need not hold the rows that we have.
+                    yield Steps(cursor.name, [], "dropped")
+                raise
+        break
+    raise SourceError(f"Materialize ended the subscription to '{cursor.table}'")
+
+
+def _frontier(cursor: Cursor, view: _View) -> Timestamp | None:
+    identity, _, frontier = (cursor.position or "").partition(":")
+    return int(frontier) if identity == view.identity else None
+
+
+async def _view(connection: libpq.Connection, cursor: Cursor) -> _View:
+    path = _path(cursor.table)
+    relation_id = ""
+    if schema := cursor.config.declared_schema():
+        names = SQL(", ").join(map(Identifier, schema.names))
+        relation = SQL("(SELECT {} FROM {})").format(names, Identifier(*path))
+    else:
+        relation_id, schema = await _discover(connection, cursor, path)
+        # With a SELECT in its place, the server would reread the snapshot even for a resume.
+        relation = Composed([Identifier(*path)])
+    given = libpq.parameters(cursor.config.url)
+    server = [given.get(name) for name in ("host", "port", "dbname", "options")]
+    return _View(schema, relation, digest(server, path, relation_id))
+
+
+def _path(table: str) -> list[str]:
+    """The parts of `database.schema.view`. A part that holds a dot is in double quotes."""
+    path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
+    if not (0 < len(path) <= 3 and all(path)):
+        raise SourceError(f"the table {table!r} is not view, schema.view or database.schema.view")
+    return path
+
+
+async def _discover(
+    connection: libpq.Connection, cursor: Cursor, path: list[str]
+) -> tuple[str, Schema]:
+    database, schema, name = [None, None, *path][-3:]
+    statement = _COLUMNS.format(database=database, schema=schema, name=name)
+    found = await libpq.query(connection, statement.as_bytes(connection))
+    if not found:
+        raise SourceError(f"Materialize has no view or table '{cursor.table}'")
+    columns = [Column(column, libpq.column_type(type)) for _, column, type in found]
+    try:
+        return found[0][0], Schema.of(columns, cursor.config.primary_key)
+    except Invalid as error:
+        raise SourceError(f"in '{cursor.table}', {error}") from None
+
+
+def _statement(view: _View, frontier: Timestamp | None, snapshot: bool) -> Composed:
+    # AS OF the frontier would lose the changes at it, and AT LEAST would hide a gap.
+    as_of = SQL("") if frontier is None else SQL(" AS OF {}").format(frontier - 1)
+    key = SQL(", ").join(map(Identifier, view.schema.primary_key))
+    return SQL(
+        "COPY (SUBSCRIBE {} ENVELOPE UPSERT (KEY ({})) WITH (PROGRESS, SNAPSHOT {}){}) TO STDOUT"
+    ).format(view.relation, key, snapshot, as_of)
+
+
+async def _subscribe(
+    connection: libpq.Connection, cursor: Cursor, view: _View, frontier: Timestamp | None
+) -> AsyncGenerator[Message, None]:
+    """Follow from `frontier`, or from the present if there is none."""
+    loading = frontier is None or not cursor.has_rows
+    decoder = Decoder(view.schema, None if loading else frontier)
+    catch_up = None if frontier is None else _CatchUp()
+    await libpq.start_copy(connection, _statement(view, frontier, loading).as_bytes(connection))
+    async for lines in libpq.copied(connection):
+        steps = decoder.feed(lines)
+        if loading and steps:
+            loading = False
+            snapshot = steps.pop(0)
+            position = f"{view.identity}:{snapshot.time // MILLISECOND + 1}"
+            gap, unread = frontier is None, set(decoder.violations)
+            yield Load(cursor.name, list(snapshot.rows), snapshot.time, position, gap, unread)
+            del snapshot  # or every row of the load would stay in memory after it has changed
+            if frontier is None:
+                yield Live(cursor.name)
+        if steps:
+            yield Steps(cursor.name, steps, f"{view.identity}:{decoder.frontier}")
+        if catch_up and not loading and catch_up.reached(decoder, moved=bool(steps)):
+            catch_up = None
+            yield Live(cursor.name)
+        if decoder.violations and not loading:
+            yield Notice(cursor.name, _violation(view.schema, min(decoder.violations)))
+            decoder.violations.clear()
+
+
+class _CatchUp:
+    """Tells when a replay has reached the present."""
+
+    def __init__(self) -> None:
+        self._connected_at = clock.now() // MILLISECOND
+        self._quiet_since: float | None = None
+
+    def reached(self, decoder: Decoder, moved: bool) -> bool:
+        if decoder.changed:
+            self._quiet_since = None
+        elif moved and self._quiet_since is None:
+            self._quiet_since = time.monotonic()
+        if self._quiet_since is not None and time.monotonic() - self._quiet_since >= QUIET_SECONDS:
+            return True
+        return (decoder.frontier or 0) >= self._connected_at
+
+
+def _violation(schema: Schema, key: str) -> str:
+    names, cells = ", ".join(schema.primary_key), key[:200].replace("\t", ", ")
+    return (
+        f"several rows have the key ({names}) = ({cells}), so none of them was read; "
+        "primary_key must be unique in the view"
+    )

@@ -1,0 +1,108 @@
+"""The output of Materialize's SUBSCRIBE, with ENVELOPE UPSERT and PROGRESS, as whole steps.
+
+Each line is `timestamp, progressed, state, key cells, other cells`, in the order of timestamps.
+"""
+
+from bisect import bisect_left
+
+from fireclear.clock import Micros
+from fireclear.errors import SourceError
+from fireclear.model.schema import Schema
+from fireclear.rows.codec import Codec, Key, Row, Step
+
+Timestamp = int  # Materialize's own: milliseconds
+
+MILLISECOND: Micros = 1_000
+_YEAR_9999: Timestamp = 253_370_764_800_000
+
+
+class Decoder:
+    """A timestamp is given out only once a later one shows that all of it has arrived."""
+
+    def __init__(self, schema: Schema, frontier: Timestamp | None = None) -> None:
+        """Without a `frontier` to resume from, the first step given out is the snapshot."""
+        self.frontier = frontier  # all before it has been given out
+        self.violations: set[Key] = set()  # keys that had several rows; the caller clears it
+        self.changed = False  # whether the last lines held anything but progress
+        self._key, self._tabs = Codec(schema).key, len(schema.columns) - 1
+        self._loading = frontier is None
+        self._rows: list[Row] = []  # these two are what has arrived at the frontier
+        self._deleted: list[Key] = []
+
+    def feed(self, lines: list[bytes]) -> list[Step]:
+        """The steps that these lines complete. The last is just before the frontier."""
+        before = self.frontier
+        try:
+            steps = self._steps(lines)
+        except ValueError:
+            raise SourceError("Materialize sent a line that is not a SUBSCRIBE row") from None
+        if self.frontier is not None and self.frontier != before and not self._loading:
+            reached = (self.frontier - 1) * MILLISECOND
+            if not steps or steps[-1].time < reached:
+                steps.append(Step(reached))
+        return steps
+
+    def _steps(self, lines: list[bytes]) -> list[Step]:
+        steps: list[Step] = []
+        self.changed = False
+        at, count, current, timestamp, begun = 0, len(lines), None, 0, False
+        while at < count:
+            stamp, progressed, state, rest = lines[at].split(b"\t", 3)
+            if stamp != current:
+                current, timestamp, begun = stamp, int(stamp), False
+                self._advance(timestamp, progressed == b"t", steps)
+            if progressed == b"t":
+                at += 1
+            elif progressed != b"f" or timestamp != self.frontier:
+                raise SourceError("Materialize sent a change out of order")
+            elif begun:  # a second change, so there may be thousands
+                at = self._run(lines, at, stamp + b"\tf\t")
+            else:
+                self._change(state, rest)
+                self.changed = begun = True
+                at += 1
+        return steps
+
+    def _advance(self, timestamp: Timestamp, progress: bool, steps: list[Step]) -> None:
+        if not 0 <= timestamp < _YEAR_9999:
+            raise SourceError(f"the view's timestamp {timestamp} is not a time: is it a constant?")
+        if self.frontier is None:
+            # The first line is progress at the snapshot's time, and it does not end the snapshot.
+            if not progress:
+                raise ValueError
+            self.frontier = timestamp
+        elif timestamp > self.frontier:
+            if self._rows or self._deleted or self._loading:
+                steps.append(Step(self.frontier * MILLISECOND, self._rows, self._deleted))
+                self._rows, self._deleted, self._loading = [], [], False
+            self.frontier = timestamp
+
+    def _run(self, lines: list[bytes], start: int, head: bytes) -> int:
+        """Take the following lines of the same timestamp, and return where they end."""
+        end = bisect_left(lines, True, start + 1, key=lambda line: not line.startswith(head))
+        # A row holds no raw newline, so if all are upserts, one split cuts off every prefix.
+        text = b"".join([b"\n", *lines[start : end - 1], lines[end - 1][:-1]]).decode()
+        rows = text.split(f"\n{head.decode()}upsert\t")
+        if len(rows) == end - start + 1:
+            del rows[0]
+            self._rows += rows
+            return end
+        for line in lines[start:end]:
+            if not line.startswith(head):
+                raise SourceError("Materialize sent a change out of order")
+            state, cells = line[len(head) :].split(b"\t", 1)
+            self._change(state, cells)
+        return end
+
+    def _change(self, state: bytes, cells: bytes) -> None:
+        row = cells[:-1].decode()
+        if row.count("\t") != self._tabs:
+            raise SourceError("the view's columns have changed")
+        if state == b"upsert":
+            self._rows.append(row)
+        elif state == b"delete":
+            self._deleted.append(self._key(row))
+        elif state == b"key_violation":
+            self.violations.add(self._key(row))
+        else:
+            raise ValueError

@@ -1,0 +1,72 @@
+// Every reason not to trust the screen, worst first.
+
+import { openAlerts } from "../client/alerts.js";
+import { stack } from "../client/stack.js";
+import { count, sentence, span, time } from "./format.js";
+import { address } from "./route.js";
+
+const LAG_SECONDS = 60;
+const NO_TASK = "no stream task is running";
+
+const trouble = (tone, title, detail, link) => ({ tone, title, detail, link });
+
+export const isBehind = (source) => source.lag > LAG_SECONDS;
+
+export function currentBanners() {
+  const sources = stack.sources.filter(({ type }) => type !== "built-in");
+  const hasNoTask = !openAlerts.live && stack.sources.some(({ error }) => error === NO_TASK);
+  const found = [connection()];
+  if (hasNoTask) {
+    found.push(trouble("bad", "No stream task is running", "No source is being watched."));
+  } else {
+    found.push(...sourceTroubles(sources));
+  }
+  for (const { name: source, triggers_in_error: inError, trigger_error: why } of stack.sources) {
+    const title = `${count(inError, "trigger")} in error on ${source}`;
+    if (inError) found.push(trouble("bad", title, why, address("triggers", { source })));
+  }
+  if (stack.apiError && stack.center?.state !== "down") {
+    found.push(trouble("warn", "The API is failing", sentence(stack.apiError)));
+  }
+  return found.filter(Boolean).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
+}
+
+function connection() {
+  const { center } = stack;
+  const asOf = openAlerts.asOf ? `Alerts are as of ${time(openAlerts.asOf)}.` : "";
+  if (!center) {
+    const why = "This stack has no WebSockets, so the list is fetched every 15 s.";
+    return trouble(stack.apiError ? "bad" : "warn", "Not live", `${why} ${asOf}`);
+  }
+  if (center.state === "down") {
+    return trouble("bad", "Not live", `${sentence(center.reason)} ${asOf} Reconnecting.`);
+  }
+  // The first load is given a moment before it counts.
+  if (openAlerts.live || (!openAlerts.asOf && performance.now() < 3_000)) return null;
+  return trouble("warn", "Not live", `The open alerts are loading. ${asOf}`);
+}
+
+function sourceTroubles(sources) {
+  const kinds = [
+    ["bad", "down", (s) => s.status === "down", (s) => s.error ?? "its alerts are frozen"],
+    ["warn", "loading", (s) => s.status === "loading", () => "its alerts wait until it is live"],
+    [
+      "warn",
+      "behind",
+      (s) => s.status === "live" && isBehind(s),
+      (s) => `by ${span(s.lag * 1_000)}`,
+    ],
+    ["warn", "reporting a fault", (s) => s.status === "live" && s.error, (s) => s.error],
+  ];
+  return kinds.map(([tone, state, applies, why]) => {
+    const some = sources.filter(applies);
+    const names = some.map(({ name }) => name);
+    if (some.length > 1) {
+      return trouble(tone, `${some.length} sources are ${state}`, names.join(", "), "#/sources");
+    }
+    return (
+      some[0] &&
+      trouble(tone, `Source ${names[0]} is ${state}`, sentence(why(some[0])), "#/sources")
+    );
+  });
+}

@@ -1,0 +1,94 @@
+// The wall: every open alert, the gravest and newest first.
+
+import { openAlerts } from "../client/alerts.js";
+import { stack } from "../client/stack.js";
+import { empty, h, refill } from "../parts/dom.js";
+import { input } from "../parts/form.js";
+import { number, rowName } from "../parts/format.js";
+import { longList } from "../parts/long-list.js";
+import { redraw } from "../parts/redraw.js";
+import { remember } from "../parts/route.js";
+import { currentBanners, isBehind } from "../parts/banners.js";
+import { SEVERITIES, alertRow, severity } from "./alert-row.js";
+import { reconnectSummary } from "./reconnect-summary.js";
+
+export function alertsScreen(query, signal) {
+  const [title, tally] = [h("h1", { class: "total" }), h("div", { class: "tally" })];
+  const [changes, nothing] = [h("div", { role: "status" }), h("div")];
+  const filter = input("filter", query.filter, {
+    type: "search",
+    placeholder: "Filter by row, trigger or label",
+    "aria-label": "Filter",
+    oninput() {
+      remember("alerts", { filter: filter.value });
+      draw();
+    },
+  });
+  let [alerts, live] = [new Map(), new Set()];
+  const list = longList("Open alerts", (id) => alertRow(() => alerts.get(id), isLive), signal);
+  const isLive = (alert) => live.has(alert.source);
+
+  function draw() {
+    const sources = stack.sources.filter(
+      (source) => source.type === "built-in" || (source.status === "live" && !isBehind(source)),
+    );
+    live = new Set(openAlerts.live ? sources.map(({ name }) => name) : []);
+    const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const groups = new Map(SEVERITIES.map((name) => [name, []]));
+    alerts = new Map();
+    for (const alert of openAlerts.rows.values()) {
+      if (words.length && !matches(alert, words)) continue;
+      groups.get(severity(alert)).push(alert);
+      alerts.set(alert.alert_id, alert);
+    }
+    list.draw(
+      [...groups.values()].flatMap((group) => group.sort(newestFirst).map((a) => a.alert_id)),
+    );
+
+    const [shown, total] = [alerts.size, openAlerts.rows.size];
+    const figure = `${words.length ? `${number(shown)} of ` : ""}${number(total)}`;
+    refill(title, [Boolean(openAlerts.asOf), figure, openAlerts.isCut], ([isKnown]) => [
+      h("b", {}, isKnown ? `${figure}${openAlerts.isCut ? "+" : ""}` : "?"),
+      total === 1 ? " open alert" : " open alerts",
+    ]);
+    title.classList.toggle("doubtful", !openAlerts.live);
+    const counts = [...groups].map(([name, group]) => [name, group.length]).filter(([, n]) => n);
+    refill(tally, counts, () =>
+      counts.map(([name, n]) => h("span", { class: name }, h("b", {}, number(n)), ` ${name}`)),
+    );
+    refill(
+      nothing,
+      shown ? null : whyNothing(total),
+      (why) => why && h("div", { class: `panel wall ${why.tone}` }, empty(why.title, why.detail)),
+    );
+    reconnectSummary(changes);
+  }
+
+  redraw(draw, signal);
+  return [h("div", { class: "heading" }, title, tally, filter), changes, list.element, nothing];
+}
+
+function newestFirst(a, b) {
+  if (a.since !== b.since) return a.since > b.since ? -1 : 1;
+  return a.alert_id < b.alert_id ? -1 : 1;
+}
+
+function matches({ key, trigger_name, source, labels }, words) {
+  const about = [rowName(key), trigger_name, source, ...Object.values(labels)]
+    .join(" ")
+    .toLowerCase();
+  return words.every((word) => about.includes(word));
+}
+
+function whyNothing(total) {
+  const why = (title, detail, tone = "") => ({ title, detail, tone });
+  if (total) return why("No alert matches the filter", "Others are open.");
+  if (!openAlerts.asOf) return why("Waiting for the open alerts", "Nothing is known yet.");
+  if (!openAlerts.live || currentBanners().length) {
+    return why("No alert is known to be open", "That may be wrong: see the banner.");
+  }
+  if (!stack.sources.some(({ triggers }) => triggers)) {
+    return why("Nothing is being watched", "Alerts appear here once there is a trigger.");
+  }
+  return why("All clear", "Every source is live, and no alert is open.", "good");
+}

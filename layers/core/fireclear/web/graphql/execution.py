@@ -1,0 +1,185 @@
+"""Running a query or a mutation. Subscriptions are the stream task's."""
+
+import re
+from typing import Any
+
+from graphql import (
+    ExecutionContext,
+    ExecutionResult,
+    FieldNode,
+    GraphQLError,
+    GraphQLObjectType,
+    GraphQLResolveInfo,
+    OperationType,
+    default_field_resolver,
+    execute,
+    get_argument_values,
+    get_operation_ast,
+)
+from graphql.pyutils import Path
+from pydantic import TypeAdapter, ValidationError
+
+from fireclear.errors import FireclearError, Invalid, NotFound
+from fireclear.model.fields import Name, cause_of
+from fireclear.service import edits, sources, tokens, triggers
+from fireclear.service.sources import Known
+from fireclear.service.triggers import View
+from fireclear.web import http, problems
+from fireclear.web.graphql import documents, schema
+
+MAX_LISTED = 10_000  # triggers, in one list and in all of a document's lists together
+MAX_READS = 200  # fields of Query that read triggers
+_FIELD_BYTES = 8  # quotes and punctuation
+
+# graphql-core quotes the whole of a bad variable, and a webhook's URL can be a credential.
+_ECHO = re.compile(r"got invalid value [{[].*[]}](?=( at '[^']*')?; )")
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+def run(
+    query: str, variables: dict[str, Any] | None, operation_name: str | None, admin: bool
+) -> dict[str, Any]:
+    """The GraphQL response. Raises what is the whole request's failure, not a field's."""
+    known = sources.every()
+    built = schema.build({name: each.schema for name, each in known.items() if each.schema})
+    try:
+        document = documents.prepare(built, query)
+    except documents.BadDocument as bad:
+        return {"errors": [error.formatted for error in bad.errors]}
+    operation = get_operation_ast(document, operation_name)
+    if operation and operation.operation is OperationType.SUBSCRIPTION:
+        text = "subscriptions need the WebSocket; /v1/info gives its address"
+        return {"errors": [GraphQLError(text, operation).formatted]}
+    if operation and operation.operation is OperationType.MUTATION:
+        tokens.require_admin(admin)
+    try:
+        result = execute(
+            built,
+            document,
+            context_value=_Request(known, admin),
+            variable_values=variables,
+            operation_name=operation_name,
+            field_resolver=_resolve,
+            execution_context_class=_Execution,
+            is_awaitable=lambda _: False,
+        )
+    except _Stop as stop:
+        raise stop.error from None
+    assert isinstance(result, ExecutionResult)
+    for error in result.errors or ():
+        error.message = _ECHO.sub("got an invalid value", error.message)
+    return dict(result.formatted)
+
+
+class _Stop(BaseException):
+    """Ends the request. graphql-core would turn an Exception into one field's error, and go on."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Request:
+    def __init__(self, known: dict[str, Known], admin: bool) -> None:
+        self.known, self.admin = known, admin
+        self.results: dict[str, View | Exception] = {}  # of mutations, by their response key
+        self._reads = self._listed = self._bytes = 0
+
+    def spend(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > http.MAX_REPLY_BYTES:
+            raise _Stop(Invalid("the reply would be over 3 MB; select less, or use `limit`"))
+
+    def read(self, operation: str, source: str, arguments: dict[str, Any]) -> Any:
+        self._reads += 1
+        if self._reads > MAX_READS:
+            raise _Stop(Invalid(f"a document has at most {MAX_READS} queries"))
+        if operation == "list":
+            return self._list(self.known[source], **arguments)
+        try:
+            return triggers.get(self.known[source], _name(arguments["name"]), self.admin)
+        except NotFound:
+            return None
+
+    def _list(self, source: Known, limit: int | None = None, after: str | None = None) -> Any:
+        if limit is not None and not 1 <= limit <= MAX_LISTED:
+            raise Invalid(f"limit: it is from 1 to {MAX_LISTED:,}")
+        total = source.source.triggers
+        self._listed += min(limit or total, total)
+        if self._listed > MAX_LISTED:
+            raise Invalid(
+                f"a document lists at most {MAX_LISTED:,} triggers; page with `limit` and `after`: "
+                f"ask for {source.name}_triggers(limit: 1000), then for {source.name}_triggers("
+                'limit: 1000, after: "THE LAST NAME") until a page is empty'
+            )
+        # No name holds a control character, so this comes just after the one that was given.
+        cursor = None if after is None else f"{_name(after, 'after')}\x01"
+        return triggers.page(source, limit or MAX_LISTED, cursor, self.admin)[0]
+
+    def edit(self, operation: str, source: str, arguments: dict[str, Any]) -> edits.Edit:
+        known, whole = self.known[source], arguments.pop("input", None) or {}
+        for field, value in whole.items():
+            if arguments.setdefault(field, value) != value:
+                raise Invalid(f"{field}: it is given both as an argument and in `input`")
+        http.check(arguments, "input")
+        if operation == "create":
+            return edits.create(known, edits.specify(arguments))
+        name = _name(arguments.get("name"))
+        if operation == "update":
+            return edits.update(known, name, arguments)
+        return edits.delete(known, name)
+
+
+class _Execution(ExecutionContext):
+    context_value: _Request
+
+    def execute_fields_serially(
+        self,
+        parent_type: GraphQLObjectType,
+        source_value: Any,
+        path: Path | None,
+        fields: dict[str, list[FieldNode]],
+    ) -> Any:
+        """Make all the mutations first, in order, so that they share writes and one wait."""
+        request, wanted = self.context_value, {}
+        for key, (node, *_) in fields.items():
+            if field := parent_type.fields.get(node.name.value):
+                try:
+                    arguments = get_argument_values(field, node, self.variable_values)
+                    wanted[key] = request.edit(**field.extensions, arguments=arguments)
+                except (FireclearError, GraphQLError) as error:
+                    request.results[key] = error
+        request.results.update(zip(wanted, edits.make(list(wanted.values())), strict=True))
+        return self.execute_fields(parent_type, source_value, path, fields)
+
+    def execute_field(
+        self, parent_type: GraphQLObjectType, source: Any, field_nodes: list[FieldNode], path: Path
+    ) -> Any:
+        value = super().execute_field(parent_type, source, field_nodes, path)
+        size = 0 if field_nodes[0].selection_set else len(str(value).encode(errors="replace"))
+        self.context_value.spend(len(str(path.key)) + size + _FIELD_BYTES)
+        return value
+
+    def handle_field_error(self, error: GraphQLError, *rest: Any) -> None:
+        cause = error.original_error
+        if isinstance(cause, FireclearError):
+            error.extensions = {"status": problems.status(cause)}
+        elif cause and not isinstance(cause, GraphQLError):
+            raise _Stop(cause)
+        self.context_value.spend(len(error.message))
+        super().handle_field_error(error, *rest)
+
+
+def _resolve(parent: Any, info: GraphQLResolveInfo, **arguments: Any) -> Any:
+    if info.parent_type is info.schema.mutation_type:
+        return info.context.results[info.path.key]
+    if info.parent_type is info.schema.query_type:
+        extensions = info.parent_type.fields[info.field_name].extensions
+        return info.context.read(**extensions, arguments=arguments)
+    return default_field_resolver(parent, info)
+
+
+def _name(value: Any, place: str = "name") -> str:
+    try:
+        return _NAME.validate_python(value)
+    except ValidationError as error:
+        raise Invalid(f"{place}: {cause_of(error.errors()[0])}") from None

@@ -1,0 +1,148 @@
+"""The schema, generated from the sources' columns.
+
+A field of Query or Mutation says in its `extensions` which `operation` it is, on which `source`.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from graphql import (
+    GraphQLArgument,
+    GraphQLBoolean,
+    GraphQLEnumType,
+    GraphQLField,
+    GraphQLInputObjectType,
+    GraphQLInt,
+    GraphQLInterfaceType,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLObjectType,
+    GraphQLSchema,
+    GraphQLString,
+    get_nullable_type,
+)
+
+from fireclear.model.schema import Schema
+from fireclear.store.status import ALERTS
+from fireclear.web.graphql import columns
+from fireclear.web.graphql.columns import JSON, Enums, Names
+
+_STRING, _INT = GraphQLNonNull(GraphQLString), GraphQLNonNull(GraphQLInt)
+_STRINGS = GraphQLNonNull(GraphQLList(_STRING))
+
+
+def _enum(name: str, *values: str) -> GraphQLEnumType:
+    return GraphQLEnumType(name, {value: value for value in values})
+
+
+_OPERATION = _enum("RowOperation", "INSERT", "UPDATE", "DELETE")
+_ON_EXISTING = _enum("OnExisting", "track", "fire")
+_STATUS = _enum("TriggerStatus", "pending", "armed", "disabled", "error")
+
+_SETTINGS: dict[str, Any] = {
+    "webhook": GraphQLString,
+    "destination": GraphQLString,
+    "fire_after": _STRING,
+    "clear_after": _STRING,
+    "on_existing": GraphQLNonNull(_ON_EXISTING),
+    "fire_only": GraphQLNonNull(GraphQLBoolean),
+    "labels": GraphQLNonNull(JSON),
+    "enabled": GraphQLNonNull(GraphQLBoolean),
+}
+_COMMON: dict[str, Any] = {
+    "name": _STRING,
+    "source": _STRING,
+    "fire_json": GraphQLField(GraphQLNonNull(JSON), resolve=lambda view, _: view.fire),
+    "clear_json": GraphQLField(JSON, resolve=lambda view, _: view.clear),
+    **_SETTINGS,
+    "revision": _INT,
+    "changed_at": _STRING,
+    "status": GraphQLNonNull(_STATUS),
+    "error": GraphQLString,
+    "open_alerts": _INT,
+    "secret": GraphQLField(GraphQLString, description="Signs its webhooks. Shown once, when made."),
+}
+TRIGGER = GraphQLInterfaceType("Trigger", _COMMON)
+
+_TYPE_NAMES = {"Query", "Mutation", "Subscription", *columns.TYPE_NAMES}
+_TYPE_NAMES |= {_OPERATION.name, _ON_EXISTING.name, _STATUS.name, TRIGGER.name}
+
+_PAGING = {
+    "limit": GraphQLArgument(GraphQLInt, description="By default all, if there are few enough."),
+    "after": GraphQLArgument(GraphQLString, description="The last name of the page before."),
+}
+
+
+def build(schemas: Mapping[str, Schema]) -> GraphQLSchema:
+    return _build(tuple(sorted(schemas.items())))
+
+
+@lru_cache(maxsize=4)
+def _build(schemas: tuple[tuple[str, Schema], ...]) -> GraphQLSchema:
+    names = Names(_TYPE_NAMES)
+    enums = Enums(names)
+    listed = [source for source, _ in schemas]
+    queries = {"sources": GraphQLField(_STRINGS, resolve=lambda *_: listed)}
+    mutations: dict[str, GraphQLField] = {}
+    subscriptions = {}
+    for source, schema in schemas:
+        expression = columns.expression(names.take(f"{source}Expression"), schema, enums)
+        row = columns.row(names.take(source), schema, enums)
+        parts: dict[str, Any] = {
+            "operation": GraphQLNonNull(_OPERATION),
+            "data": row,
+            "fields": _STRINGS,
+        }
+        update = GraphQLNonNull(GraphQLObjectType(names.take(f"{source}Update"), parts))
+        subscriptions[source] = GraphQLField(update, {"where": GraphQLArgument(expression)})
+        if source != ALERTS:
+            trigger = _trigger(source, schema, names)
+            queries |= _queries(source, trigger)
+            mutations |= _mutations(source, trigger, expression, names)
+    return GraphQLSchema(
+        GraphQLObjectType("Query", queries),
+        GraphQLObjectType("Mutation", mutations) if mutations else None,
+        GraphQLObjectType("Subscription", subscriptions) if subscriptions else None,
+    )
+
+
+def _trigger(source: str, schema: Schema, names: Names) -> GraphQLObjectType:
+    def tree(view: Any, info: Any) -> Any:
+        spelling = getattr(view, info.field_name)
+        return {"_sql": spelling} if isinstance(spelling, str) else spelling
+
+    condition = columns.condition(names.take(f"{source}Condition"), schema)
+    typed = {
+        "fire": GraphQLField(GraphQLNonNull(condition), resolve=tree),
+        "clear": GraphQLField(condition, resolve=tree),
+    }
+    return GraphQLObjectType(names.take(f"{source}Trigger"), _COMMON | typed, [TRIGGER])
+
+
+def _queries(source: str, trigger: GraphQLObjectType) -> dict[str, GraphQLField]:
+    many = GraphQLNonNull(GraphQLList(GraphQLNonNull(trigger)))
+    return {
+        f"{source}_trigger": _operation("get", source, trigger, {"name": _STRING}),
+        f"{source}_triggers": _operation("list", source, many, _PAGING),
+    }
+
+
+def _mutations(
+    source: str, trigger: GraphQLObjectType, expression: GraphQLInputObjectType, names: Names
+) -> dict[str, GraphQLField]:
+    """Each can be null, so that one's failure does not hide the others' results and secrets."""
+    fields: dict[str, Any] = {"name": GraphQLString, "fire": expression, "clear": expression}
+    fields |= {name: get_nullable_type(type) for name, type in _SETTINGS.items()}
+    required: dict[str, Any] = {"name": _STRING, "fire": GraphQLNonNull(expression)}
+    whole = GraphQLInputObjectType(names.take(f"{source}TriggerInput"), fields | required)
+    arguments = fields | {"input": whole}
+    return {
+        f"create_{source}_trigger": _operation("create", source, trigger, arguments),
+        f"update_{source}_trigger": _operation("update", source, trigger, arguments),
+        f"delete_{source}_trigger": _operation("delete", source, trigger, {"name": _STRING}),
+    }
+
+
+def _operation(operation: str, source: str, type: Any, arguments: dict[str, Any]) -> GraphQLField:
+    return GraphQLField(type, arguments, extensions={"operation": operation, "source": source})

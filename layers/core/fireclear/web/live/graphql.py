@@ -1,0 +1,127 @@
+"""GraphQL subscriptions, over the graphql-transport-ws protocol."""
+
+import asyncio
+import re
+from functools import partial
+from typing import Any
+
+import msgspec
+from starlette.websockets import WebSocket
+
+from fireclear.errors import Conflict, FireclearError, Unauthorized
+from fireclear.service import tokens
+from fireclear.web.graphql.documents import BadDocument
+from fireclear.web.live.connection import Id
+from fireclear.web.live.hub import Hub
+from fireclear.web.live.selection import Compiled, compiled
+from fireclear.web.live.session import Session, TextId, decoded
+from fireclear.web.live.subscription import Subscription
+
+SUBPROTOCOL = "graphql-transport-ws"
+
+_UNKNOWN_SOURCE = re.compile(r"Cannot query field '(\w+)' on type 'Subscription'")
+
+
+class _Init(msgspec.Struct, tag="connection_init"):
+    payload: dict[str, Any] | None = None
+
+
+class _Ping(msgspec.Struct, tag="ping"):
+    pass
+
+
+class _Pong(msgspec.Struct, tag="pong"):
+    pass
+
+
+class _Operation(msgspec.Struct, rename="camel"):
+    query: str
+    variables: dict[str, Any] | None = None
+    operation_name: str | None = None
+
+
+class _Subscribe(msgspec.Struct, tag="subscribe"):
+    id: TextId
+    payload: _Operation
+
+
+class _Complete(msgspec.Struct, tag="complete"):
+    id: TextId
+
+
+_MESSAGES = msgspec.json.Decoder(_Init | _Ping | _Pong | _Subscribe | _Complete)
+
+
+async def serve(hub: Hub, socket: WebSocket) -> None:
+    session = Session(hub, socket)
+    close = session.connection.close
+
+    def refuse(id: Id, error: FireclearError) -> None:
+        errors = [{"message": str(error)}]
+        if isinstance(error, BadDocument):
+            errors = [dict(each.formatted) for each in error.errors]  # type: ignore[arg-type]
+        session.send(id, type="error", payload=errors)
+
+    offered = SUBPROTOCOL in socket.scope["subprotocols"]
+    async with session.accepted(SUBPROTOCOL if offered else None):
+        if not offered:
+            close(4406, f"Subprotocol not acceptable: use {SUBPROTOCOL}")
+        async for text in session.messages():
+            try:
+                message = decoded(_MESSAGES, text)
+            except FireclearError as error:
+                close(4400, f"Invalid message: {error}")
+                break
+            match message:
+                case _Init() if session.trusted:
+                    close(4429, "Too many initialisation requests")
+                case _Init(payload):
+                    await _greet(session, payload or {}, socket.headers.get("authorization"))
+                case _Ping():
+                    session.send(type="pong")
+                case _Subscribe() if not session.trusted:
+                    close(4401, "Unauthorized")
+                case _Subscribe(id) if id in session.running:
+                    close(4409, f"Subscriber for {id} already exists")
+                case _Subscribe(id, operation):
+                    session.start(id, partial(_run, hub, operation), refuse)
+                case _Complete(id):
+                    session.stop(id)
+
+
+async def _greet(session: Session, payload: dict[str, Any], header: str | None) -> None:
+    given = (str(value) for name, value in payload.items() if name.lower() == "authorization")
+    try:
+        await session.role(tokens.bearer(next(given, header)))
+    except Unauthorized:
+        why = 'Forbidden: send a valid {"Authorization": "Bearer TOKEN"} as the payload'
+        session.connection.close(4403, why)
+    else:
+        session.trusted = True
+        session.send(type="connection_ack")
+
+
+async def _run(hub: Hub, operation: _Operation, subscription: Subscription) -> None:
+    name, wanted, selection = await _compile(hub, operation, subscription)
+    with hub.using(name):
+        source = await subscription.live(name, selection.schema)
+        await subscription.follow(source, wanted, selection, through_outages=True)
+        # This protocol cannot say "start over", so the client has to.
+        await subscription.expect(name, selection.schema)
+        raise Conflict(f"the source '{name}' was restarted; subscribe again")
+
+
+async def _compile(hub: Hub, operation: _Operation, subscription: Subscription) -> Compiled:
+    while True:
+        schemas = {name: schema for name, schema in hub.schemas().items() if schema}
+        try:
+            return await asyncio.to_thread(
+                compiled, schemas, operation.query, operation.variables, operation.operation_name
+            )
+        except BadDocument as bad:
+            # A source that has not been reached yet has no field, and is waited for.
+            unknown = _UNKNOWN_SOURCE.search(str(bad))
+            if not unknown or unknown[1] in schemas:
+                raise
+            await subscription.exists(unknown[1])
+            await subscription.described(unknown[1])

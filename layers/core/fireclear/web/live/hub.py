@@ -1,0 +1,133 @@
+"""Where the stream task meets the sockets: which sources there are, and the views on them."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from weakref import WeakKeyDictionary
+
+from fireclear.engine.engine import Engine
+from fireclear.engine.transitions import Transition
+from fireclear.engine.watch import Watch
+from fireclear.model.schema import Schema
+from fireclear.store.status import ALERTS, ALERTS_SCHEMA, SOURCES
+from fireclear.stream.runner import Follower
+from fireclear.stream.task import StreamTask
+from fireclear.web.live.alerts import OpenAlerts
+from fireclear.web.live.connection import Connection
+from fireclear.web.live.view import Filter, View
+
+log = logging.getLogger(__name__)
+
+Source = Follower | OpenAlerts
+
+
+class Hub:
+    def __init__(self, task: StreamTask) -> None:
+        self.connections: set[Connection] = set()
+        self.views: dict[Watch, View] = {}
+        self.alerts = OpenAlerts(task.followers, self._changed)
+        self._task = task
+        self._shared: dict[tuple[Engine, Filter], View] = {}
+        self._dropping: set[asyncio.Task[None]] = set()
+        self._states: WeakKeyDictionary[Source, Hashable] = WeakKeyDictionary()
+        self._waiting: dict[asyncio.Future[None], Callable[[], bool]] = {}
+        self._turn = asyncio.Lock()
+        task.observers.append(self._observe)
+
+    def admit(self, connection: Connection) -> None:
+        """Close it, unless this task is the active one."""
+        built_in = self._task.followers.get(SOURCES)  # the first to know that a term is ending
+        if not self._task.active or (built_in and built_in.closed):
+            connection.close(1013, "this stream task is standing by; connect again")
+
+    def source(self, name: str) -> Source | None:
+        return self.alerts if name == ALERTS else self._task.followers.get(name)
+
+    def schemas(self) -> dict[str, Schema | None]:
+        """None for a source that has never described itself."""
+        followed = {name: each.status.schema for name, each in self._task.followers.items()}
+        return followed | {ALERTS: ALERTS_SCHEMA}
+
+    def when(self, condition: Callable[[], bool]) -> asyncio.Future[None]:
+        """Done once `condition` holds. It is asked each time that a source changes its state."""
+        future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if condition():
+            future.set_result(None)
+        else:
+            self._waiting[future] = condition
+            future.add_done_callback(self._waiting.pop)
+        return future
+
+    def change(self, name: str) -> asyncio.Future[None]:
+        """Done once the source of this name changes its state, is replaced or is removed."""
+        source = self.source(name)
+        state = source and _state(source)
+        return self.when(
+            lambda: self.source(name) is not source or (source and _state(source)) != state
+        )
+
+    def using(self, name: str) -> AbstractContextManager[None]:
+        return self.alerts.in_use() if name == ALERTS else nullcontext()
+
+    async def turn(self) -> None:
+        """However many loads there are, the stream waits for only one slice of one of them."""
+        async with self._turn:
+            await asyncio.sleep(0)
+
+    @contextmanager
+    def view(self, source: Source, engine: Engine, wanted: Filter) -> Iterator[View]:
+        """Enter it with the source's lock held."""
+        view = self._shared.get((engine, wanted)) or View(engine, wanted)
+        self.views[view.watch] = view
+        if not wanted.sticky:  # what a sticky view holds depends on when it began
+            self._shared[engine, wanted] = view
+        view.users += 1
+        try:
+            yield view
+        finally:
+            view.users -= 1
+            if not view.users:
+                self._shared.pop((engine, wanted), None)
+                del self.views[view.watch]
+                dropping = asyncio.create_task(self._drop(source, view))
+                self._dropping.add(dropping)
+                dropping.add_done_callback(self._dropping.remove)
+
+    async def _drop(self, source: Source, view: View) -> None:
+        emptying = view.engine.empty(view.watch)
+        while True:
+            async with source.lock:
+                if next(emptying, True):
+                    return view.engine.unwatch(view.watch)
+            await self.turn()
+
+    def _observe(self, follower: Follower, transitions: list[Transition]) -> None:
+        self.alerts.note(follower, transitions)
+        self._changed(follower)
+
+    def _changed(self, source: Source) -> None:
+        if source.engine and not source.closed:  # a closed one may have stopped in mid-load
+            self._dispatch(source.engine)
+        if (state := _state(source)) != self._states.get(source):
+            self._states[source] = state
+            for connection in self.connections:
+                self.admit(connection)
+            for future, condition in self._waiting.items():
+                if not future.done() and condition():
+                    future.set_result(None)
+
+    def _dispatch(self, engine: Engine) -> None:
+        try:
+            for watch in engine.stirred:
+                if view := self.views.get(watch):
+                    view.dispatch()
+        except Exception:  # nobody may go on as if nothing was missed
+            log.exception("Could not send changes to subscribers")
+            for connection in self.connections:
+                connection.close(1011, "changes were lost; connect again")
+        engine.stirred.clear()
+
+
+def _state(source: Source) -> Hashable:
+    return id(source.engine), source.status.status, source.closed

@@ -1,0 +1,102 @@
+"""/v1/alerts, /v1/events and /v1/dead-letters."""
+
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+from aws_lambda_powertools.event_handler.openapi.params import Query
+from pydantic import Field, model_validator
+
+from fireclear import clock
+from fireclear.delivery import dead_letters
+from fireclear.errors import Invalid
+from fireclear.model.fields import Model, Name, SourceName
+from fireclear.service import activity, sources
+from fireclear.service.activity import DeadLetter, ShownAlert, ShownEvent
+from fireclear.store import alerts, history
+from fireclear.web.rest.parameters import (
+    Cursor,
+    Limit,
+    Page,
+    new_router,
+    paged,
+    read_cursor,
+    write_cursor,
+)
+
+router = new_router()
+
+
+class Replay(Model):
+    """Without `event_ids`, every dead letter of `source` and `trigger`, or every one there is."""
+
+    event_ids: list[str] | None = None
+    source: SourceName | None = None
+    trigger: Name | None = None
+    cursor: str | None = Field(default=None, description="The `next` of the replay before.")
+    force: bool = Field(default=False, description="Send it even after a later event of its alert.")
+
+    @model_validator(mode="after")
+    def _one_choice(self) -> Self:
+        if self.event_ids is not None and (self.source or self.trigger or self.cursor):
+            raise Invalid("give event_ids, or a source and a trigger, not both")
+        return self
+
+
+class Replayed(Model):
+    queued: list[str]
+    superseded: list[str] = Field(description="A later event of their alert was delivered.")
+    next: str | None = Field(description="If time ran out, the cursor from which to go on.")
+
+
+@router.get("/alerts", summary="List open alerts; it may lag the events briefly")
+def list_alerts(
+    source: SourceName | None = None,
+    trigger: Name | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[ShownAlert]:
+    return paged(ShownAlert, partial(alerts.page, sources.ever(source), trigger), limit, cursor)
+
+
+@router.get("/events", summary="List events with their deliveries, of removed sources too")
+def list_events(
+    source: SourceName | None = None,
+    trigger: Name | None = None,
+    since: Annotated[datetime | None, Query(description="Included. UTC unless zoned.")] = None,
+    until: Annotated[datetime | None, Query(description="Not included.")] = None,
+    order: Literal["newest", "oldest"] = "newest",
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[ShownEvent]:
+    names = sources.ever(source)
+    low, high = (clock.from_datetime(moment) if moment else None for moment in (since, until))
+
+    def fetch(limit: int, cursor: str | None) -> tuple[list[Any], str | None]:
+        items, following = history.page(names, trigger, low, high, limit, cursor, order == "newest")
+        return list(map(activity.event, items)), following
+
+    return paged(ShownEvent, fetch, limit, cursor)
+
+
+@router.get("/dead-letters", summary="List the events that could not be delivered, oldest first")
+def list_dead_letters(
+    source: SourceName | None = None,
+    trigger: Name | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Page[DeadLetter]:
+    sources.ever(source)
+    return paged(DeadLetter, partial(dead_letters.page, source, trigger), limit, cursor)
+
+
+@router.post("/dead-letters/replay", summary="Send dead letters again, in each alert's order")
+def replay_dead_letters(body: Replay | None = None) -> Replayed:
+    body = body or Replay()
+    if body.event_ids is None:
+        sources.ever(body.source)
+        cursor = read_cursor(body.cursor)
+        done = dead_letters.replay_all(body.source, body.trigger, body.force, cursor)
+    else:
+        done = dead_letters.replay(body.event_ids, body.force)
+    return Replayed(queued=done.queued, superseded=done.superseded, next=write_cursor(done.next))

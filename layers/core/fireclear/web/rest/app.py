@@ -1,0 +1,107 @@
+"""The routers as one Powertools application, and its OpenAPI document."""
+
+import json
+from contextlib import suppress
+from functools import cache
+from http import HTTPStatus
+from typing import Any, NoReturn, cast
+from urllib.parse import quote, unquote
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
+from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
+from aws_lambda_powertools.event_handler.openapi.exceptions import RequestValidationError
+from aws_lambda_powertools.event_handler.openapi.models import HTTPBearer
+from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
+
+from fireclear import __version__
+from fireclear.errors import Invalid, NotFound, no_such
+from fireclear.service.faults import Faults
+from fireclear.service.tokens import Role
+from fireclear.web import http, problems
+from fireclear.web.rest import activity, destinations, mutes, sources, stack, triggers
+
+NO_ROUTE = "there is no such path, or it does not take this method; see /openapi.json"
+
+# A resolver holds the request that it is serving, and `fireclear dev` serves many at once.
+_idle: list[APIGatewayHttpResolver] = []
+
+
+def resolve(event: http.Event, role: Role) -> http.Reply:
+    # Powertools routes only some characters, and would take curl's default type for a form.
+    path = "/".join(quote(unquote(part), safe="") for part in event["rawPath"].split("/"))
+    plain = {"rawPath": path, "body": http.body(event), "isBase64Encoded": False, "headers": {}}
+    event = {**event, **plain}
+    app = _borrow()
+    try:
+        # On the instance, this hides the class attribute that all resolvers share.
+        app.current_event = APIGatewayProxyEventV2(event, json_deserializer=http.parse)
+        app.context["role"] = role
+        reply = app.resolve(event, cast(Any, None))
+    except RequestValidationError as error:
+        faults = Faults.of(error.errors())
+        # What cannot have that name is not there. Only a PUT would have made it.
+        if app.current_event.http_method != "PUT" and error.errors()[0]["loc"][0] == "path":
+            raise NotFound(faults.faults[0]) from None
+        raise faults from None
+    finally:
+        _idle.append(app)
+    return reply | {"headers": reply["headers"] | http.HEADERS, "body": reply["body"] or ""}
+
+
+@cache
+def openapi() -> str:
+    text = _build().get_openapi_json_schema(
+        title="fireclear",
+        version=__version__,
+        security_schemes={"token": HTTPBearer()},
+        security=[{"token": []}],
+    )
+    document = json.loads(text)
+    schemas = document["components"]["schemas"]
+    for unused in "HTTPValidationError", "ValidationError", "ResponseValidationError":
+        del schemas[unused]
+    schemas["Problem"] = problems.Problem.model_json_schema()
+    content = {problems.CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for methods in document["paths"].values():
+        for method, operation in methods.items():
+            if method == "delete":
+                operation["responses"] = {"204": {"description": "Deleted"}}
+            changing = () if method == "get" else (403, 409, 413)
+            for status in sorted((401, 404, 422, 503, *changing)):
+                failure = {"description": HTTPStatus(status).phrase, "content": content}
+                operation["responses"][str(status)] = failure
+    return json.dumps(document)
+
+
+def _borrow() -> APIGatewayHttpResolver:
+    with suppress(IndexError):
+        return _idle.pop()
+    return _build()
+
+
+def _build() -> APIGatewayHttpResolver:
+    app = APIGatewayHttpResolver(enable_validation=True, response_validation_error_http_code=500)
+    for family in stack, sources, triggers, destinations, mutes, activity:
+        app.include_router(family.router, prefix="/v1")
+    app.use([_refuse_unknown_parameters])
+    app.exception_handler(Exception)(_raise)
+    app.not_found(_no_route)
+    return app
+
+
+def _refuse_unknown_parameters(app: APIGatewayHttpResolver, proceed: NextMiddleware) -> Any:
+    """A misspelt `dry_run` must not change anything, nor a misspelt filter list everything."""
+    known = [field.alias for field in app.context["_route"].dependant.query_params]
+    for name in app.current_event.query_string_parameters:
+        if name not in known:
+            raise Invalid(f"query: {no_such('parameter', name, known)}")
+    return proceed(app)
+
+
+def _raise(error: Exception) -> NoReturn:
+    """Keeps Powertools from answering in its own format."""
+    raise error
+
+
+def _no_route(_: Exception) -> NoReturn:
+    raise NotFound(NO_ROUTE)

@@ -1,0 +1,49 @@
+"""/v1/sources."""
+
+from aws_lambda_powertools.event_handler import Response
+
+from fireclear.config.model import Config
+from fireclear.model.sources import SourceConfig
+from fireclear.service import sources
+from fireclear.service.apply import Ref, apply
+from fireclear.service.sources import ShownSource
+from fireclear.web.rest.parameters import (
+    Cursor,
+    Limit,
+    Page,
+    PathSource,
+    also_created,
+    by_name,
+    deleted,
+    new_router,
+    paged,
+    saved,
+)
+
+router = new_router()
+
+
+@router.get("/sources", summary="List sources, the built-in ones too")
+def list_sources(limit: Limit = 100, cursor: Cursor = None) -> Page[ShownSource]:
+    shown = {name: known.shown() for name, known in sources.every().items()}
+    return paged(ShownSource, by_name(shown), limit, cursor)
+
+
+@router.get("/sources/<source>", summary="Get a source's columns and status")
+def get_source(source: PathSource) -> ShownSource:
+    return sources.find(source).shown()
+
+
+@router.put(
+    "/sources/<source>", summary="Create or replace a source", responses=also_created(ShownSource)
+)
+def put_source(source: PathSource, body: SourceConfig) -> Response[ShownSource]:
+    difference = apply(Config(sources={source: body}))
+    return saved(sources.find(source).shown(), bool(difference.created))
+
+
+@router.delete("/sources/<source>", summary="Delete a source and its triggers", status_code=204)
+def delete_source(source: PathSource) -> Response[None]:
+    sources.refuse_reserved(sources.find(source).name)
+    apply(Config(), delete=[Ref(kind="source", name=source)])
+    return deleted()

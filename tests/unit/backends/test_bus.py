@@ -1,0 +1,60 @@
+import json
+
+import pytest
+from botocore.awsrequest import AWSResponse
+
+from fireclear.backends.aws import bus, clients
+from fireclear.model import events
+
+
+def body(sequence, note=""):
+    fields = "FIRE", "high", "2027-01-04T10:30:00.120Z", {"note": note}, "prices", {"id": 1}, "a"
+    return events.encode(events.Event(f"a-{sequence}", *fields, sequence, "condition", 1, {}))
+
+
+@pytest.fixture
+def publish():
+    """Gives each request's events. `answer(event)` is an entry's error code, which a real bus
+    gives and the emulator does not."""
+    hooks = clients.client("events").meta.events
+
+    def run(bodies, answer=lambda event: None):
+        requests = []
+
+        def reply(params, **_):
+            assert len(params["body"]) < 1_000_000
+            requests.append(
+                [json.loads(e["Detail"]) for e in json.loads(params["body"])["Entries"]]
+            )
+            entries = [{"ErrorCode": code} if code else {} for code in map(answer, requests[-1])]
+            return AWSResponse("", 200, {}, None), {"Entries": entries}
+
+        hooks.register("before-call.eventbridge.PutEvents", reply)
+        try:
+            bus.publish(("FIRE", each) for each in bodies)
+        finally:
+            hooks.unregister("before-call.eventbridge.PutEvents", reply)
+        return requests
+
+    return run
+
+
+def test_requests_stay_within_ten_entries_and_a_megabyte(publish):
+    assert list(map(len, publish(map(body, range(25))))) == [10, 10, 5]
+    assert list(map(len, publish(body(n, "x" * 240_000) for n in range(5)))) == [3, 2]
+
+
+def test_only_failed_entries_are_repeated(publish):
+    codes = iter([None, "InternalFailure", None, "ThrottlingException", None])
+    requests = publish(map(body, range(3)), lambda _: next(codes))
+    assert [[event["sequence"] for event in each] for each in requests] == [[0, 1, 2], [1], [1]]
+
+
+def test_a_row_that_the_bus_refuses_is_left_out_of_its_event(publish):
+    _, [sent] = publish([body(1, "odd")], lambda event: event["data"] and "MalformedDetail")
+    assert (sent["event_id"], sent["data"], sent["truncated"]) == ("a-1", {}, True)
+
+
+def test_an_entry_that_keeps_failing_is_not_dropped(publish):
+    with pytest.raises(bus.Unpublished, match="AccessDenied"):
+        publish([body(1)], lambda _: "AccessDenied")
