@@ -10,7 +10,7 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from fireclear.delivery import batch
 from fireclear.settings import settings
-from fireclear.store.queues import Message
+from fireclear.store.queues import QueueMessage
 
 METRICS = {
     "delivered": "WebhooksDelivered",
@@ -36,9 +36,9 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     return {"batchItemFailures": [{"itemIdentifier": message.id} for message in kept]}
 
 
-def _message(record: dict[str, Any]) -> Message:
+def _message(record: dict[str, Any]) -> QueueMessage:
     queue = record["eventSourceARN"].rpartition(":")[2]
-    return Message(
+    return QueueMessage(
         id=record["messageId"],
         receipt=record["receiptHandle"],
         body=record["body"],

@@ -25,10 +25,10 @@ async def report(task: StreamTask) -> None:
         await asyncio.sleep(METRICS_SECONDS)
         if not task.active:
             continue
-        followers = task.followers.values()
-        for follower in followers:
-            follower.measure()  # the job that usually does this stops while DynamoDB is away
-        statuses = [follower.status for follower in followers]
+        runners = task.runners.values()
+        for runner in runners:
+            runner.measure()  # the job that usually does this stops while DynamoDB is away
+        statuses = [runner.status for runner in runners]
         errors = sum(status.triggers_in_error for status in statuses)
         lag = max((status.lag or 0 for status in statuses), default=0)
         retained = max((status.retained_bytes or 0 for status in statuses), default=0)

@@ -91,7 +91,7 @@ class Ami(simulator.Center):
 
     def table(self, name, columns, key, rows=()):
         """Create a table. `columns` are as in a configuration file."""
-        table = simulator.Table(columns, key)
+        table = simulator.SimulatedTable(columns, key)
         table.commit(*rows)
         self.call(lambda: self.tables.update({name: table}))
         return Table(self, name, table)

@@ -11,7 +11,7 @@ from fireclear.model import events
 from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.settings import settings
 from fireclear.store import alerts, destinations, history, table
-from fireclear.store.entries import Change, Record
+from fireclear.store.journal_entries import AlertState, StateChange
 from tests.support.waiting import until
 
 _sequences = count(1)
@@ -64,9 +64,9 @@ class Emitter:
             trigger_revision=1,
             labels=self.labels,
         )
-        record = Record(trigger_id, str(row), State.CALM, now, alert_id, self.name, None, b"")
+        record = AlertState(trigger_id, str(row), State.CALM, now, alert_id, self.name, None, b"")
         destination = self.destination and self.destination.id
-        return Change(record, sequence, event_type, events.encode(event), destination)
+        return StateChange(record, sequence, event_type, events.encode(event), destination)
 
 
 def flaps(times, row=1):

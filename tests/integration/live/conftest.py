@@ -99,7 +99,7 @@ def inside(resources, monkeypatch):
         thread = threading.Thread(target=loop.run_until_complete, args=[run()])
         thread.start()
         try:
-            until(lambda: task.followers or not active)
+            until(lambda: task.runners or not active)
             yield SimpleNamespace(port=port, task=task, hub=hub)
         finally:
             loop.call_soon_threadsafe(stop.set)

@@ -72,7 +72,7 @@ def test_after_a_restart_the_alerts_are_never_shown_as_none(inside, monkeypatch)
         view = database.view("prices", COLUMNS, "id", [{"id": 1, "price": 101.0}])
         trigger = {"source": "prices", "name": "high", "fire": "price > 100"}
         with inside(sources={"prices": view.source()}, triggers=[trigger]) as first:
-            until(lambda: first.task.followers["prices"].ledger.records)
+            until(lambda: first.task.runners["prices"].ledger.records)
             assert first.hub.alerts.engine is None  # nobody has asked for them
 
         may_recover, recover = threading.Event(), runner.Committer
@@ -87,7 +87,7 @@ def test_after_a_restart_the_alerts_are_never_shown_as_none(inside, monkeypatch)
         with inside() as second:
             with Center(second.port, "SELECT * FROM fireclear_alerts") as client:
                 assert client.read()["connected"] is False
-                until(lambda: second.task.followers["fireclear_sources"].status.status == "live")
+                until(lambda: second.task.runners["fireclear_sources"].status.status == "live")
                 assert second.hub.alerts.status.status == "loading"
                 may_recover.set()
                 client.load()

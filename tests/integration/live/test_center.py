@@ -213,4 +213,4 @@ def test_one_fireclear_follows_another_through_an_outage(port, source, inside):
         feed.commit({"id": 3}, deleted=[2])
         feed.come_back()
         assert far.load().keys() == {1, 3}
-        until(lambda: second.task.followers["copy"].status.last_gap_at)
+        until(lambda: second.task.runners["copy"].status.last_gap_at)

@@ -70,7 +70,7 @@ def test_clients_that_vanish_are_freed_and_one_that_answers_pings_is_kept(inside
         until(lambda: len(one.hub.views) == 51)  # equal subscriptions share one
         watches = list(one.hub.views)
         until(lambda: len(one.hub.views) == len(one.hub.connections) == 1)
-        engine = one.task.followers["fireclear_sources"].engine
+        engine = one.task.runners["fireclear_sources"].engine
         until(lambda: [watch in engine._watches.index for watch in watches].count(True) == 1)
         kept.load()
         kept.send(action="ping")

@@ -11,7 +11,7 @@ from rich.console import Console
 
 from fireclear.local.demo import Receiver
 from fireclear.local.dev import Stack
-from fireclear.local.simulator import Table
+from fireclear.local.simulator import SimulatedTable
 from fireclear.sources.ami import client as ami
 from fireclear.sources.messages import Load
 from tests.support.following import Following
@@ -66,7 +66,7 @@ def test_a_token_that_the_stack_made_is_in_the_link_and_the_export_line(monkeypa
 
 
 async def test_the_receiver_turns_away_a_webhook_with_a_wrong_signature(capsys):
-    alerts = Table({}, "event_id")
+    alerts = SimulatedTable({}, "event_id")
     transport = httpx.ASGITransport(Receiver("whsec_" + "A" * 32, alerts, Console()).app)
     headers = {"webhook-id": "a", "webhook-timestamp": "1", "webhook-signature": "v1,AAAA"}
     async with httpx.AsyncClient(transport=transport) as client:

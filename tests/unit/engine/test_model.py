@@ -266,8 +266,8 @@ class History:
         assert self.engine.rows == {key: line(values) for key, values in model.rows.items()}
         assert set(self.engine.errors) == {n for n, t in model.triggers.items() if t.fire == BROKEN}
 
-        assert self.engine.stirred == {watch for watch in self.mirrors if watch.changes}
-        self.engine.stirred.clear()
+        assert self.engine.changed_watches == {watch for watch in self.mirrors if watch.changes}
+        self.engine.changed_watches.clear()
         for watch, (text, rows) in self.mirrors.items():
             for key, before, after in watch.changes:
                 assert rows.pop(key, None) == before != after

@@ -13,12 +13,12 @@ def test_a_watch_is_filled_silently_and_then_sees_rows_enter_change_and_leave():
     timeline = Timeline()
     timeline.set(id=2, price=101)
     watch = watching(timeline, "price > 100")
-    assert (watch.members, watch.changes, timeline.engine.stirred) == ({"2"}, [], set())
+    assert (watch.members, watch.changes, timeline.engine.changed_watches) == ({"2"}, [], set())
     for price in (5, 101, 101, 102, 5):
         timeline.set(price=price)
     first, second = timeline.row(price=101), timeline.row(price=102)
     assert watch.changes == [("1", None, first), ("1", first, second), ("1", second, None)]
-    assert timeline.engine.stirred == {watch}
+    assert timeline.engine.changed_watches == {watch}
 
 
 def test_a_sticky_watch_keeps_a_row_until_it_is_deleted():
@@ -62,7 +62,7 @@ def test_watches_that_wait_together_share_a_scan_and_a_late_one_misses_no_row():
     assert [watch.filled for watch in (first, second, dropped, late)] == [True, True, False, False]
     finish(engine.fill(late))
     assert (first.members, second.members) == ({"0", "1"}, {"0", "1", "2", "2999"})
-    assert (late.members, engine.stirred) == ({"0"}, set())
+    assert (late.members, engine.changed_watches) == ({"0"}, set())
 
 
 def test_a_watch_that_is_dropped_even_while_it_fills_hears_no_more():
@@ -74,4 +74,4 @@ def test_a_watch_that_is_dropped_even_while_it_fills_hears_no_more():
     timeline.engine.unwatch(watch)
     finish(slices)
     timeline.set(id=1999, price=5)
-    assert (watch.changes, timeline.engine.stirred) == ([], set())
+    assert (watch.changes, timeline.engine.changed_watches) == ([], set())

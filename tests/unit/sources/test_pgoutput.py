@@ -8,13 +8,13 @@ from fireclear.errors import SourceError
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import Codec
 from fireclear.sources.postgres.pgoutput import EPOCH, Changes, Decoder
-from fireclear.sources.postgres.readiness import Table
+from fireclear.sources.postgres.readiness import FollowedTable
 
 OID, TEXT = 7, 25
 UNCHANGED = object()
 SCHEMA = Schema.of([Column("note", Type.STRING), Column("id", Type.STRING)], ["id"])
 ATTRIBUTES = [SimpleNamespace(name=name, type_oid=TEXT) for name in SCHEMA.names]
-TABLE = Table("t", OID, frozenset([OID]), ATTRIBUTES, SCHEMA, "", "")
+TABLE = FollowedTable("t", OID, frozenset([OID]), ATTRIBUTES, SCHEMA, "", "")
 
 
 def relation(*names):

@@ -3,15 +3,15 @@ from hypothesis import strategies as st
 
 from fireclear.engine.transitions import State
 from fireclear.store import alerts, table
-from fireclear.store.entries import Change, Record
+from fireclear.store.journal_entries import AlertState, StateChange
 
 SHOWN = b'{"key":{},"data":{},"labels":{}}'
 
 
 def change(sequence, event_type, destination=None, alert_id="a", body=b"{}"):
     state, opened_at = (State.OPEN, 0) if event_type == "FIRE" else (State.CALM, None)
-    record = Record("t", "1", state, 0, alert_id, "high", opened_at, SHOWN)
-    return Change(record, sequence, event_type, body, destination)
+    record = AlertState("t", "1", state, 0, alert_id, "high", opened_at, SHOWN)
+    return StateChange(record, sequence, event_type, body, destination)
 
 
 def test_a_stale_task_neither_reopens_an_alert_nor_rewrites_its_events(resources):

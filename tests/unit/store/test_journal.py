@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from fireclear.rows.codec import Step
 from fireclear.store import journal, table
-from fireclear.store.entries import Entry
 from fireclear.store.journal import Fenced, Head, Journal
+from fireclear.store.journal_entries import Entry
 from fireclear.stream import committer, ledger
 from tests.support.timeline import Timeline
 

@@ -14,7 +14,7 @@ from fireclear.backtest.changes import Changes
 from fireclear.backtest.expectations import Expectations, essentials
 from fireclear.backtest.replay import Replay
 from fireclear.cli.listings import DATA, EVENT, REASON
-from fireclear.cli.output import Cells, Item, Table, counted, note, pairs, say
+from fireclear.cli.output import Cells, Item, TextTable, counted, note, pairs, say
 from fireclear.errors import Invalid
 from fireclear.rows.times import read_timestamp
 
@@ -42,7 +42,7 @@ class Report:
         self._is_timed, self._as_json, self._with_events = is_timed, as_json, with_events
         cells = {**({} if is_timed else _ROW_NUMBER), **EVENT, **REASON, **DATA}
         hidden = ("SOURCE",) if is_timed else ("SOURCE", "TIME")
-        self._table = Table({name: cell for name, cell in cells.items() if name not in hidden})
+        self._table = TextTable({name: cell for name, cell in cells.items() if name not in hidden})
         self._events = 0
 
     def print(self, batches: Iterable[list[bytes]], expect: Path | None, update: bool) -> bool:
@@ -62,7 +62,7 @@ class Report:
             self._end_json(triggers, expectations)
         else:
             print(end="\n" if self._table.count else "")
-            Table(_SUMMARY).add(triggers)
+            TextTable(_SUMMARY).add(triggers)
             print(f"\n{counted(self._changes.count, 'row')} gave {counted(self._events, 'event')}.")
             if expect:
                 _print_verdict(expect, expectations)

@@ -10,7 +10,7 @@ import typer
 from fireclear.chunks import chunks
 from fireclear.cli.client import Client
 from fireclear.cli.listings import EVENT
-from fireclear.cli.options import Json, Source, Trigger, lists_by_default
+from fireclear.cli.options import Json, SourceOption, TriggerOption, lists_by_default
 from fireclear.cli.output import Cells, Item, counted, say, show
 
 app = typer.Typer()
@@ -21,7 +21,10 @@ _DEAD_LETTERS: Cells = {**EVENT, "EVENT ID": itemgetter("event_id"), "CAUSE": it
 
 @app.callback(invoke_without_command=True)
 def dead_letters(
-    context: typer.Context, source: Source = None, trigger: Trigger = None, as_json: Json = False
+    context: typer.Context,
+    source: SourceOption = None,
+    trigger: TriggerOption = None,
+    as_json: Json = False,
 ) -> None:
     """List or replay the events that could not be delivered. By itself, it lists them.
 
@@ -37,7 +40,7 @@ def dead_letters(
 
 @app.command("list")
 def list_dead_letters(
-    source: Source = None, trigger: Trigger = None, as_json: Json = False
+    source: SourceOption = None, trigger: TriggerOption = None, as_json: Json = False
 ) -> None:
     """List the dead letters, oldest first, with their causes."""
     found = Client().items("/dead-letters", source=source, trigger=trigger)
@@ -48,8 +51,8 @@ def list_dead_letters(
 def replay(
     context: typer.Context,
     event_ids: Annotated[list[str] | None, typer.Argument(help="Only these events.")] = None,
-    source: Source = None,
-    trigger: Trigger = None,
+    source: SourceOption = None,
+    trigger: TriggerOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Every dead letter.")] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Send it even after a later event of its alert.")

@@ -17,8 +17,8 @@ from fireclear.cli import times
 from fireclear.cli.client import Client
 from fireclear.cli.event_tail import Following
 from fireclear.cli.listings import DATA, EVENT, REASON
-from fireclear.cli.options import Json, Source, Trigger, valued
-from fireclear.cli.output import Cells, Item, Table, note, plain, show, spelled
+from fireclear.cli.options import Json, SourceOption, TriggerOption, valued
+from fireclear.cli.output import Cells, Item, TextTable, note, plain, show, spelled
 from fireclear.errors import Invalid
 
 _LATEST = 50
@@ -57,8 +57,8 @@ _CSV: Cells = {
 
 def events(
     context: typer.Context,
-    source: Source = None,
-    trigger: Trigger = None,
+    source: SourceOption = None,
+    trigger: TriggerOption = None,
     since: Annotated[str | None, valued("TIME", "From this time on.")] = None,
     until: Annotated[str | None, valued("TIME", "Before this time.")] = None,
     on: Annotated[str | None, valued("DAY", "The 24 hours from then.")] = None,
@@ -128,7 +128,7 @@ def events(
         for event in chain.from_iterable(groups):
             print(json.dumps(event), flush=True)
     else:
-        table = Table(_TABLE)
+        table = TextTable(_TABLE)
         for some in groups:
             table.add(some)
 

@@ -10,7 +10,7 @@ from fireclear.model.sources import SourceConfig
 from fireclear.sources import libpq
 from fireclear.sources.materialize import client
 from fireclear.sources.postgres import catalog, server, slot
-from fireclear.sources.postgres.readiness import NotReady, Table
+from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 
 MAX_UNNAMED = 20  # each source keeps its rows in memory
 _PRETENDED = 90_500  # the version of PostgreSQL that Materialize gives as its own
@@ -69,7 +69,7 @@ async def _postgres(found: Survey, url: str, named: list[str]) -> None:
         for table in tables:
             entry = await catalog.read(connection, table, found.publication)
             try:
-                found.add(table, Table.of(entry, config).schema)
+                found.add(table, FollowedTable.of(entry, config).schema)
             except NotReady as error:
                 found.problems.append(str(error))
                 if error.schema and error.schema.primary_key:

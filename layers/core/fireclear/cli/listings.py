@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fireclear.cli.client import Client, path
-from fireclear.cli.options import Json, Source, Trigger, valued
+from fireclear.cli.options import Json, SourceOption, TriggerOption, valued
 from fireclear.cli.output import Cells, Item, note, pairs, show, spelled
 
 
@@ -69,7 +69,7 @@ def sources(as_json: Json = False) -> None:
 
 def triggers(
     context: typer.Context,
-    source: Source = None,
+    source: SourceOption = None,
     history: Annotated[
         str | None, valued("NAME", "List this trigger's revisions, even if it is deleted.")
     ] = None,
@@ -93,7 +93,9 @@ def triggers(
         show(chain(*lists), _TRIGGERS, as_json, "No triggers.")
 
 
-def alerts(source: Source = None, trigger: Trigger = None, as_json: Json = False) -> None:
+def alerts(
+    source: SourceOption = None, trigger: TriggerOption = None, as_json: Json = False
+) -> None:
     """List the open alerts, each with its row as it fired.
 
     \b

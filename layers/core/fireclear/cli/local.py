@@ -64,9 +64,7 @@ def dev(
             tell_once(stack.applied.model_dump())
             sys.stdout.flush()
             await stop.wait()
-            if any(
-                each.status.retained_bytes is not None for each in stack.task.followers.values()
-            ):
+            if any(each.status.retained_bytes is not None for each in stack.task.runners.values()):
                 note(_SLOT_REMAINS)
 
     uvloop.run(serve())

@@ -8,7 +8,7 @@ import typer
 
 from fireclear.cli import times
 from fireclear.cli.client import Client, path
-from fireclear.cli.options import Json, Source, Trigger, lists_by_default, valued
+from fireclear.cli.options import Json, SourceOption, TriggerOption, lists_by_default, valued
 from fireclear.cli.output import Cells, note, pairs, say, show
 
 app = typer.Typer()
@@ -47,8 +47,8 @@ def list_mutes(as_json: Json = False) -> None:
 def create(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="Made up if left out.")] = None,
-    source: Source = None,
-    trigger: Trigger = None,
+    source: SourceOption = None,
+    trigger: TriggerOption = None,
     label: Annotated[
         list[str] | None, valued("NAME=VALUE", "Only triggers with this label. Repeatable.")
     ] = None,

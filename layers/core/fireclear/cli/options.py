@@ -10,8 +10,8 @@ def valued(metavar: str, help: str) -> object:
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Source = Annotated[str | None, valued("NAME", "Only this source.")]
-Trigger = Annotated[str | None, valued("NAME", "Only this trigger.")]
+SourceOption = Annotated[str | None, valued("NAME", "Only this source.")]
+TriggerOption = Annotated[str | None, valued("NAME", "Only this trigger.")]
 
 
 def lists_by_default(context: typer.Context) -> bool:

@@ -49,7 +49,7 @@ def note(text: str) -> None:
     print("\n".join(map(plain, text.split("\n"))), file=sys.stderr)
 
 
-class Table:
+class TextTable:
     """One line for each item, so that it suits grep. It can be printed as the items come."""
 
     def __init__(self, cells: Cells) -> None:
@@ -83,7 +83,7 @@ def show(items: Iterable[Item], cells: Cells, as_json: bool, if_none: str) -> No
             print(",\n" if number else "\n", json.dumps(item), end="")
         print("\n]")
         return
-    table = Table(cells)
+    table = TextTable(cells)
     for some in chunks(items, 1_000):
         table.add(some)
     if not table.count:

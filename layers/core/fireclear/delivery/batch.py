@@ -9,12 +9,12 @@ from typing import NamedTuple
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery import pacing, together
-from fireclear.delivery.claim import Hold
+from fireclear.delivery.claim import Claim
 from fireclear.delivery.courier import Courier, claim_length
 from fireclear.store import destinations, mutes, outbox, queues, table
 from fireclear.store.history import event_key
 from fireclear.store.outbox import Delivery
-from fireclear.store.queues import Message, WakeUp
+from fireclear.store.queues import QueueMessage, WakeUp
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +26,13 @@ _last_destination: dict[tuple[str, str], str] = {}
 
 
 class Result(NamedTuple):
-    kept: list[Message]  # every other message is to be deleted
+    kept: list[QueueMessage]  # every other message is to be deleted
     counts: Counter[str]  # of each outcome, and of "failed_attempt" and "error"
 
 
-def deliver(messages: Sequence[Message], time_left: Micros) -> Result:
+def deliver(messages: Sequence[QueueMessage], time_left: Micros) -> Result:
     stop_at = clock.now() + min(_SHARE, time_left - claim_length() - 2 * pacing.NEAR)
-    alerts: defaultdict[str, dict[Message, WakeUp]] = defaultdict(dict)
+    alerts: defaultdict[str, dict[QueueMessage, WakeUp]] = defaultdict(dict)
     jobs = []
     for message in messages:
         if wake_up := queues.wake_up(message):
@@ -57,7 +57,7 @@ def deliver(messages: Sequence[Message], time_left: Micros) -> Result:
         return together.run([partial(_try_later, list(messages), Counter())])[0]
     in_force = mutes.from_item(items.get(mutes.KEY))
 
-    def carry(alert_id: str, member: together.Member) -> Result:
+    def carry(alert_id: str, caller: together.Caller) -> Result:
         counts: Counter[str] = Counter()
         try:
             found = [items[key] for key in events[alert_id] if key in items]
@@ -66,12 +66,12 @@ def deliver(messages: Sequence[Message], time_left: Micros) -> Result:
             woken = [Delivery(item) for item in found if "destination" in item]
             _remember_destinations(woken)
             stored = outbox.from_item(items.get(outbox.key(alert_id)))
-            hold = Hold(member, alert_id, stored, alerts[alert_id])
-            Courier(member, hold, woken, in_force, items, stop_at, counts).run()
+            claim = Claim(caller, alert_id, stored, alerts[alert_id])
+            Courier(caller, claim, woken, in_force, items, stop_at, counts).run()
         except Exception:
             log.exception("could not deliver the events of %s", alert_id)
-            return _try_later(list(alerts[alert_id]), counts, member)
-        return _keep(hold.kept, counts, member)
+            return _try_later(list(alerts[alert_id]), counts, caller)
+        return _keep(claim.kept, counts, caller)
 
     results = together.run(jobs + [partial(carry, alert_id) for alert_id in alerts])
     kept = [message for result in results for message in result.kept]
@@ -85,27 +85,31 @@ def _remember_destinations(deliveries: list[Delivery]) -> None:
         _last_destination[each.event.source, each.event.trigger_name] = each.destination
 
 
-def _set_aside(message: Message, member: together.Member) -> Result:
+def _set_aside(message: QueueMessage, caller: together.Caller) -> Result:
     try:
         queues.dead_letter({"cause": "not a fireclear event", "message": message.body[:50_000]})
     except Exception:
         log.exception("could not set aside the malformed message %s", message.id)
-        return _try_later([message], Counter(), member)
+        return _try_later([message], Counter(), caller)
     log.warning("message %s is not a fireclear event, and is now a dead letter", message.id)
     return Result([], Counter(dead_lettered=1))
 
 
-def _try_later(messages: list[Message], counts: Counter[str], member: together.Member) -> Result:
-    return _keep(dict.fromkeys(messages, _AFTER_AN_ERROR), counts + Counter(error=1), member)
+def _try_later(
+    messages: list[QueueMessage], counts: Counter[str], caller: together.Caller
+) -> Result:
+    return _keep(dict.fromkeys(messages, _AFTER_AN_ERROR), counts + Counter(error=1), caller)
 
 
-def _keep(waits: dict[Message, Micros], counts: Counter[str], member: together.Member) -> Result:
+def _keep(
+    waits: dict[QueueMessage, Micros], counts: Counter[str], caller: together.Caller
+) -> Result:
     if waits:
-        member.ask(_postpone, waits)
+        caller.ask(_postpone, waits)
     return Result(list(waits), counts)
 
 
-def _postpone(groups: list[dict[Message, Micros]]) -> list[None]:
+def _postpone(groups: list[dict[QueueMessage, Micros]]) -> list[None]:
     try:
         queues.postpone({message: wait for waits in groups for message, wait in waits.items()})
     except Exception as error:

@@ -10,10 +10,10 @@ from secrets import token_hex
 
 from fireclear import clock
 from fireclear.clock import Micros
-from fireclear.delivery.together import Member
+from fireclear.delivery.together import Caller
 from fireclear.store import outbox, queues, table
 from fireclear.store.outbox import Delivery, Outbox
-from fireclear.store.queues import Message, WakeUp
+from fireclear.store.queues import QueueMessage, WakeUp
 from fireclear.store.table import Item, ItemKey
 
 _ABANDONED = 15 * 60 * clock.SECOND  # a holder this late was lost, as when a queue is purged
@@ -24,14 +24,14 @@ class Overtaken(Exception):
     """Someone else wrote first. The hold now has what they wrote, and must be taken again."""
 
 
-class Hold:
+class Claim:
     def __init__(
-        self, member: Member, alert_id: str, stored: Outbox, messages: dict[Message, WakeUp]
+        self, caller: Caller, alert_id: str, stored: Outbox, messages: dict[QueueMessage, WakeUp]
     ) -> None:
-        self._member, self.alert_id, self._messages = member, alert_id, messages
+        self._caller, self.alert_id, self._messages = caller, alert_id, messages
         self._stored, self.box = stored, copy(stored)
         self._changed: dict[int, Delivery] = {}
-        self.kept: dict[Message, Micros] = {}  # the messages not to delete, and their waits
+        self.kept: dict[QueueMessage, Micros] = {}  # the messages not to delete, and their waits
 
     def take(self, wanted: int, muted: int) -> bool:
         """Whether this worker is to deliver. If not, the messages have been provided for."""
@@ -94,19 +94,19 @@ class Hold:
             self.kept = {self._message: look_again - clock.now()}
         else:
             wake_up = WakeUp(self.alert_id, sequence, after=self._stored.stamp)
-            self.save(self._member.ask(queues.wake_later, (wake_up, look_again - now)))
+            self.save(self._caller.ask(queues.wake_later, (wake_up, look_again - now)))
 
     def _write(self) -> bool:
         self.box.version = self._stored.version + 1
         write = outbox.write(self.alert_id, self.box, list(self._changed.values()))
-        if not self._member.ask(outbox.write_each, write):
+        if not self._caller.ask(outbox.write_each, write):
             return False
         self._stored = copy(self.box)
         self._changed.clear()
         return True
 
     def _latest(self) -> Outbox:
-        return outbox.from_item(self._member.ask(read_each, outbox.key(self.alert_id)))
+        return outbox.from_item(self._caller.ask(read_each, outbox.key(self.alert_id)))
 
     def _adopt(self, latest: Outbox) -> None:
         self._stored, self.box = latest, copy(latest)

@@ -10,8 +10,8 @@ import msgspec
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery import formats, pacing, retries, webhook
-from fireclear.delivery.claim import Hold, Overtaken, read_each
-from fireclear.delivery.together import Member
+from fireclear.delivery.claim import Claim, Overtaken, read_each
+from fireclear.delivery.together import Caller
 from fireclear.model.destinations import Destination
 from fireclear.model.mutes import Mute
 from fireclear.settings import settings
@@ -36,8 +36,8 @@ def claim_length() -> Micros:
 
 @dataclass
 class Courier:
-    member: Member
-    hold: Hold
+    caller: Caller
+    claim: Claim
     woken: list[Delivery]  # the events that the messages name, in order
     mutes: list[Mute]
     read: dict[ItemKey, Item]  # what was read for the whole batch
@@ -50,7 +50,7 @@ class Courier:
         known = self.woken
         while True:
             try:
-                if self.hold.take(wanted, muted):
+                if self.claim.take(wanted, muted):
                     self._deliver(known)
                 return
             except Overtaken:
@@ -62,19 +62,19 @@ class Courier:
             if delivery.item["previous"] <= self._last_read() < delivery.sequence:
                 self._ahead.append(delivery)
         while self._turn():
-            self.hold.save()
-            box = self.hold.box
+            self.claim.save()
+            box = self.claim.box
             if box.finished:
                 return
             if clock.now() > self.stop_at:
                 now = clock.now()
-                self.hold.rest(box.wanted, now, now)
+                self.claim.rest(box.wanted, now, now)
                 return
 
     def _turn(self) -> bool:
         """Settle some events. Returns False if, instead, it has left the alert to wait."""
         self._read_ahead()
-        box, now = self.hold.box, clock.now()
+        box, now = self.claim.box, clock.now()
         box.until = now
         if not (self._ahead and self._ahead[0].pending):
             return True
@@ -95,7 +95,7 @@ class Courier:
         if record.waiting_for == "retry" and record.due > now:
             return self._wait(record.due)
         key = destinations.key(first.destination)
-        if not (item := self.read.get(key) or self.member.ask(read_each, key)):
+        if not (item := self.read.get(key) or self.caller.ask(read_each, key)):
             self._give_up("its destination was deleted")
             return True
         self.read[key] = item
@@ -109,16 +109,16 @@ class Courier:
         record = first.record
         in_line = record.waiting_for == "pace" and record.paced_at == rate
         if not in_line or record.due <= now:
-            at, granted = self.member.ask(pacing.slots, pacing.Ask(destination, waited=in_line))
+            at, granted = self.caller.ask(pacing.slots, pacing.Ask(destination, waited=in_line))
             if granted:
                 return self._send(destination, at)
             record.waiting_for, record.due, record.paced_at = "pace", at, rate
-            self.hold.note(first)
+            self.claim.note(first)
         return self._wait(record.due, look_again=min(record.due, now + _PACE_CHECK))
 
     def _read_ahead(self) -> None:
         """Pass over what needs no sending. A FIRE's fate can depend on the next, so have two."""
-        box = self.hold.box
+        box = self.claim.box
         if box.rewind:
             box.wanted = max(box.wanted, box.settled)
             box.settled, box.rewind, self._ahead = min(box.settled, box.rewind - 1), 0, []
@@ -127,25 +127,25 @@ class Courier:
             box.settled = self._ahead.pop(0).sequence
         if len(self._ahead) < 2 and (last := self._last_read()) < box.wanted:
             limit = _MOST_READ if self.counts else _RUN  # few, until the line is seen to move
-            self._ahead += outbox.following(self.hold.alert_id, last, box.wanted, limit)
+            self._ahead += outbox.following(self.claim.alert_id, last, box.wanted, limit)
             if not self._ahead:
                 box.settled = box.wanted
 
     def _last_read(self) -> int:
-        return self._ahead[-1].sequence if self._ahead else self.hold.box.settled
+        return self._ahead[-1].sequence if self._ahead else self.claim.box.settled
 
     def _send(self, destination: Destination, start: Micros) -> bool:
         alone = destination.max_per_minute or self._ahead[0].record.replay
         run = self._ahead[:1] if alone else self._run()
         bodies = [formats.body(destination, delivery) for delivery in run]
-        box = self.hold.box
+        box = self.claim.box
         # If we never report back, whoever comes next must assume that all of these arrived.
         tried, delivered, last = box.tried, box.delivered, run[-1].sequence
         box.tried, box.delivered = max(tried, last), max(delivered, last)
         box.claimed, box.until = True, max(start, clock.now()) + claim_length()
-        self.hold.save()
+        self.claim.save()
 
-        box = self.hold.box
+        box = self.claim.box
         box.claimed, box.tried, box.delivered = False, tried, delivered
         # An attempt that starts later than this could outlast the claim.
         last_start = box.until - int(1.1 * settings().webhook_seconds * clock.SECOND)
@@ -168,8 +168,8 @@ class Courier:
         """The first event, and those behind it about which there is nothing to decide."""
         run = self._ahead[:1]
         for delivery in self._ahead[1:_RUN]:
-            held = delivery.sequence <= self.hold.box.muted or self._muted_until(delivery)
-            plain = delivery.pending and delivery.record == outbox.Record()
+            held = delivery.sequence <= self.claim.box.muted or self._muted_until(delivery)
+            plain = delivery.pending and delivery.record == outbox.DeliveryRecord()
             size = sum(each.size for each in [*run, delivery])
             if held or not plain or delivery.destination != run[0].destination or size > _RUN_BYTES:
                 break
@@ -177,7 +177,7 @@ class Courier:
         return run
 
     def _failed(self, destination: Destination, retry_after: Micros) -> bool:
-        box, first = self.hold.box, self._ahead[0]
+        box, first = self.claim.box, self._ahead[0]
         record, attempt = first.record, first.record.attempts[-1]
         self.counts["failed_attempt"] += 1
         log.info("webhook %s failed: %s", first.event.event_id, attempt.error)
@@ -194,7 +194,7 @@ class Courier:
         else:
             box.spent += wait
             record.waiting_for, record.due = "retry", clock.now() + wait
-            self.hold.note(first)
+            self.claim.note(first)
             return self._wait(record.due)
         return True
 
@@ -211,21 +211,21 @@ class Courier:
         first = self._ahead.pop(0)
         record = first.record
         record.outcome, record.cause, record.waiting_for, record.due = outcome, cause, None, 0
-        self.hold.box.settled = first.sequence
-        self.hold.note(first)
+        self.claim.box.settled = first.sequence
+        self.claim.note(first)
         self.counts[outcome] += 1
 
     def _wait(self, until: Micros, look_again: Micros | None = None) -> bool:
-        self.hold.rest(self._ahead[0].sequence, until, look_again or until)
+        self.claim.rest(self._ahead[0].sequence, until, look_again or until)
         return False
 
     def _wait_for_mute(self, until: Micros) -> bool:
         first, now = self._ahead[0], clock.now()
         if (first.record.waiting_for, first.record.due) != ("mute", until):
             first.record.waiting_for, first.record.due = "mute", until
-            self.hold.note(first)
+            self.claim.note(first)
         soonest, latest = _MUTE_CHECKS
-        pause = min(max(self.hold.age // 4, soonest), latest)
+        pause = min(max(self.claim.age // 4, soonest), latest)
         return self._wait(until, look_again=min(until, now + pause))
 
     def _recovered_while_muted(self) -> bool:
@@ -233,7 +233,7 @@ class Courier:
         if not (rest and rest[0].pending and rest[0].event.event_type == "CLEAR"):
             return False
         # A breach that outlasted the mute is sent, even if it ended before we looked again.
-        came_and_went = _can_be_muted(first) and rest[0].sequence <= self.hold.box.muted
+        came_and_went = _can_be_muted(first) and rest[0].sequence <= self.claim.box.muted
         return came_and_went or bool(self._muted_until(first))
 
     def _muted_until(self, delivery: Delivery) -> Micros:

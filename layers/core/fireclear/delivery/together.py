@@ -22,10 +22,10 @@ class _Question(NamedTuple):
     answer: Future[Any]
 
 
-class Member:
+class Caller:
     """A job's way to make a joined call."""
 
-    def __init__(self, inbox: "SimpleQueue[tuple[Member, _Question | None]]") -> None:
+    def __init__(self, inbox: "SimpleQueue[tuple[Caller, _Question | None]]") -> None:
         self._inbox = inbox
 
     def ask(self, call: Call[Q, A], question: Q) -> A:
@@ -33,31 +33,31 @@ class Member:
         self._inbox.put((self, _Question(call, question, answer)))
         return answer.result()
 
-    def work(self, job: "Callable[[Member], A]") -> A:
+    def work(self, job: "Callable[[Caller], A]") -> A:
         try:
             return job(self)
         finally:
             self._inbox.put((self, None))
 
 
-def run(jobs: Sequence[Callable[[Member], A]]) -> list[A]:
+def run(jobs: Sequence[Callable[[Caller], A]]) -> list[A]:
     """Each job has a thread, and this thread makes their calls."""
-    inbox: SimpleQueue[tuple[Member, _Question | None]] = SimpleQueue()
-    busy_since = {Member(inbox): time.monotonic() for _ in jobs}
+    inbox: SimpleQueue[tuple[Caller, _Question | None]] = SimpleQueue()
+    busy_since = {Caller(inbox): time.monotonic() for _ in jobs}
     results = [_threads.submit(m.work, job) for m, job in zip(busy_since, jobs, strict=True)]
-    asked: dict[Member, _Question] = {}
+    asked: dict[Caller, _Question] = {}
     while busy_since or asked:
         patience = max(busy_since.values(), default=0) + _PATIENCE - time.monotonic()
         try:
-            member, question = inbox.get(timeout=max(patience, 0) if asked else None)
+            caller, question = inbox.get(timeout=max(patience, 0) if asked else None)
         except Empty:
             _answer(list(asked.values()))
             busy_since |= dict.fromkeys(asked, time.monotonic())
             asked.clear()
         else:
-            del busy_since[member]
+            del busy_since[caller]
             if question:
-                asked[member] = question
+                asked[caller] = question
     return [result.result() for result in results]
 
 

@@ -49,7 +49,7 @@ class Engine:
         self._alerts = Alerts(remembered, self._fail)
         self._watches, self._ages = Watches(self._scan), Ages()
         # The caller clears these: rows that changed with an alert open, and watches with changes.
-        self.touched, self.stirred = self._alerts.touched, self._watches.stirred
+        self.touched, self.changed_watches = self._alerts.touched, self._watches.changed_watches
         self._wanted: Counter[int] = Counter()
         self._loaded = False
         for trigger in (each for each in triggers if each.active):

@@ -35,7 +35,7 @@ class Watches:
         """`scan` reads every row, and is told whether a watch needs their ages."""
         self.index: Index[Watch] = Index()
         self.by_key: dict[Key, tuple[Watch, ...]] = {}  # a tuple is a quarter of a set's size
-        self.stirred: set[Watch] = set()
+        self.changed_watches: set[Watch] = set()
         self.unfilled: dict[Watch, None] = {}  # in the order of their coming
         self._scan = scan
         self._filling: Iterator[None] = iter(())
@@ -100,7 +100,7 @@ class Watches:
             self._report(watch, (key, before, None))
 
     def remove(self, watch: Watch) -> None:
-        self.stirred.discard(watch)
+        self.changed_watches.discard(watch)
         self.unfilled.pop(watch, None)
         self.expel(watch, list(watch.members))
 
@@ -120,4 +120,4 @@ class Watches:
     def _report(self, watch: Watch, change: Change) -> None:
         if watch.filled:
             watch.changes.append(change)
-            self.stirred.add(watch)
+            self.changed_watches.add(watch)

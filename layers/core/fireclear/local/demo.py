@@ -19,7 +19,7 @@ from starlette.routing import Route
 
 from fireclear.config.model import Config
 from fireclear.local import dev
-from fireclear.local.simulator import Center, Table
+from fireclear.local.simulator import Center, SimulatedTable
 from fireclear.local.simulator_market import Market
 from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.web.live import server
@@ -61,7 +61,7 @@ _COLOURS = {"FIRE": "bold red", "CLEAR": "bold green"}
 class Receiver:
     """Verifies each webhook, prints it, and inserts it into `alerts`, which is itself a source."""
 
-    def __init__(self, secret: str, alerts: Table, console: Console) -> None:
+    def __init__(self, secret: str, alerts: SimulatedTable, console: Console) -> None:
         self._webhook, self._alerts, self._console = Webhook(secret), alerts, console
         self.app = Starlette(routes=[Route("/", self._receive, methods=["POST"])])
 
@@ -91,7 +91,7 @@ async def _demo(seconds: float | None, port: int, folder: Path) -> None:
     stop = dev.stop_signal()
     console = Console(soft_wrap=True, markup=False, highlight=False)
     console.print("Starting a local stack and a simulated market...")
-    market, alerts = Market(), Table(_ALERT_COLUMNS, "event_id", _ALERTS_KEPT)
+    market, alerts = Market(), SimulatedTable(_ALERT_COLUMNS, "event_id", _ALERTS_KEPT)
     tables = {"trades": market.trades, "positions": market.positions, "limits": market.limits}
     center = Center(tables | {"alerts": alerts})
     async with (
@@ -107,7 +107,7 @@ async def _demo(seconds: float | None, port: int, folder: Path) -> None:
 
 
 @asynccontextmanager
-async def _receiving(alerts: Table, console: Console) -> AsyncIterator[DestinationSpec]:
+async def _receiving(alerts: SimulatedTable, console: Console) -> AsyncIterator[DestinationSpec]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         secret = Destination.new(DestinationSpec(url=url)).secret

@@ -33,7 +33,7 @@ def _send_updates(sockets: Iterable[ServerConnection], updates: Sequence[Data]) 
         send(sockets, {"type": "updates", "updates": updates[start : start + _UPDATES_IN_A_FRAME]})
 
 
-class Table:
+class SimulatedTable:
     """Subscribers get every column, whichever they ask for."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Table:
 
 
 class Center:
-    def __init__(self, tables: Mapping[str, Table]) -> None:
+    def __init__(self, tables: Mapping[str, SimulatedTable]) -> None:
         self.tables = dict(tables)
         self.url = ""
 
@@ -93,7 +93,7 @@ class Center:
         where = {"type": "ami", "url": self.url, "table": name}
         return where | {"primary_key": table.key, "columns": table.columns}
 
-    def subscribe(self, socket: ServerConnection, table: Table) -> None:
+    def subscribe(self, socket: ServerConnection, table: SimulatedTable) -> None:
         table.load(socket)
 
     async def _converse(self, socket: ServerConnection) -> None:
@@ -106,7 +106,7 @@ class Center:
         for table in self.tables.values():
             table.subscribers.discard(socket)
 
-    def _table(self, text: str | bytes) -> Table:
+    def _table(self, text: str | bytes) -> SimulatedTable:
         request = msgspec.json.decode(text, type=_Request)
         columns, name, where = select.parse(request.sql)
         if request.action != "subscribe" or where:

@@ -7,7 +7,7 @@ import random
 from typing import NamedTuple
 
 from fireclear import clock
-from fireclear.local.simulator import Table
+from fireclear.local.simulator import SimulatedTable
 
 _TICK_SECONDS = 0.1  # one trade each
 _TICKS_BETWEEN_BLOCKS = 90
@@ -43,9 +43,11 @@ _LIMIT = {"desk": "String", "value": "Float", "threshold": "Float"}
 
 class Market:
     def __init__(self) -> None:
-        self.trades = Table(_TRADE | {"price": "Float", "at": "Timestamp"}, "id", _TRADES_KEPT)
-        self.positions = Table(_POSITION, "symbol")
-        self.limits = Table(_LIMIT, "desk")
+        self.trades = SimulatedTable(
+            _TRADE | {"price": "Float", "at": "Timestamp"}, "id", _TRADES_KEPT
+        )
+        self.positions = SimulatedTable(_POSITION, "symbol")
+        self.limits = SimulatedTable(_LIMIT, "desk")
         self._random = random.Random(1)
         self._prices = {stock: stock.price for stock in _STOCKS}
         self._held = {stock: self._wanted(stock, 0) for stock in _STOCKS}

@@ -225,7 +225,7 @@ class _Plan:
         try:
             for name, config in self.new_sources.items():
                 known = self.known.get(name)
-                old = known.source if known else stored_sources.Source(name, None, 0, 0)
+                old = known.source if known else stored_sources.SourceRecord(name, None, 0, 0)
                 stored_sources.save(old, config, self.described.get(name))
             for spec in self.new_destinations:
                 saved, _ = named.save(spec, replace=True)

@@ -17,8 +17,8 @@ from fireclear.model.triggers import MAX_TRIGGERS, Trigger, TriggerSpec
 from fireclear.service import destinations as named
 from fireclear.service import sources, waiting
 from fireclear.service.faults import Faults
-from fireclear.service.sources import Known
-from fireclear.service.triggers import Standing, View, faults, missing
+from fireclear.service.sources import SourceDetails
+from fireclear.service.triggers import TriggerDetails, TriggerProgress, faults, missing
 from fireclear.store import destinations, status, table, triggers
 from fireclear.store.table import Action
 
@@ -40,7 +40,7 @@ class Edited(NamedTuple):
     secret: str | None = None
 
 
-def create(source: Known, spec: TriggerSpec) -> Edit:
+def create(source: SourceDetails, spec: TriggerSpec) -> Edit:
     def decide(old: Trigger | None) -> TriggerSpec:
         if old:
             raise Conflict(f"the source '{source.name}' already has a trigger named '{spec.name}'")
@@ -50,12 +50,12 @@ def create(source: Known, spec: TriggerSpec) -> Edit:
     return Edit(source.name, spec.name, decide)
 
 
-def put(source: Known, spec: TriggerSpec) -> Edit:
+def put(source: SourceDetails, spec: TriggerSpec) -> Edit:
     _check(source, spec)
     return to(source.name, spec.name, spec)
 
 
-def update(source: Known, name: str, fields: Mapping[str, Any]) -> Edit:
+def update(source: SourceDetails, name: str, fields: Mapping[str, Any]) -> Edit:
     """Change only these fields. None resets one to its default."""
 
     def decide(old: Trigger | None) -> TriggerSpec:
@@ -72,7 +72,7 @@ def update(source: Known, name: str, fields: Mapping[str, Any]) -> Edit:
     return Edit(source.name, name, decide)
 
 
-def delete(source: Known, name: str) -> Edit:
+def delete(source: SourceDetails, name: str) -> Edit:
     def decide(old: Trigger | None) -> None:
         if not old:
             raise missing(source.name, name)
@@ -97,26 +97,26 @@ def refuse_alerts(source: str) -> None:
         raise Invalid(f"{source} is for subscriptions only, and takes no triggers")
 
 
-def make(edits: Sequence[Edit]) -> list[View | FireclearError]:
+def make(edits: Sequence[Edit]) -> list[TriggerDetails | FireclearError]:
     """Make each edit in turn, wait once, and say how each came out."""
     results = write(edits)
     made = [each.new for each in results if isinstance(each, Edited) and each.new]
     waiting.until_armed(made)
     standings = {
-        name: Standing(sources.find(name), [each for each in made if each.source == name])
+        name: TriggerProgress(sources.find(name), [each for each in made if each.source == name])
         for name in {trigger.source for trigger in made}
     }
 
-    def view(edited: Edited) -> View:
+    def view(edited: Edited) -> TriggerDetails:
         assert edited.new, "only `to` deletes what is not there"
-        seen = View(edited.new, standings[edited.new.source], admin=True)
+        seen = TriggerDetails(edited.new, standings[edited.new.source], admin=True)
         seen.secret, seen.is_new = edited.secret, not edited.old
         return seen
 
     return [view(each) if isinstance(each, Edited) else each for each in results]
 
 
-def make_one(edit: Edit) -> View:
+def make_one(edit: Edit) -> TriggerDetails:
     [view] = make([edit])
     if isinstance(view, FireclearError):
         raise view
@@ -220,7 +220,7 @@ def _own_destination(
     return destinations.replace(own, fresh), fresh.secret
 
 
-def _check(source: Known, spec: TriggerSpec) -> None:
+def _check(source: SourceDetails, spec: TriggerSpec) -> None:
     refuse_alerts(source.name)
     if not source.schema:
         why = source.status.error or "it is loading"

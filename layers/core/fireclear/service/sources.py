@@ -15,7 +15,7 @@ from fireclear.model.schema import Schema
 from fireclear.model.sources import SourceConfig
 from fireclear.service import waiting
 from fireclear.store import lease, sources, status, table
-from fireclear.store.sources import Source
+from fireclear.store.sources import SourceRecord
 from fireclear.store.status import Status
 
 BUILT_IN = {status.ALERTS: status.ALERTS_SCHEMA, status.SOURCES: status.SOURCES_SCHEMA}
@@ -47,10 +47,10 @@ class ShownSource(Model):
     retained_bytes: int | None = Field(description="Log that PostgreSQL keeps for the slot.")
 
 
-class Known:
+class SourceDetails:
     """A source that exists. Its status is read only when something needs it."""
 
-    def __init__(self, source: Source, statuses: Mapping[str, Status] | None = None) -> None:
+    def __init__(self, source: SourceRecord, statuses: Mapping[str, Status] | None = None) -> None:
         self.source, self.name, self._statuses = source, source.name, statuses
 
     @cached_property
@@ -96,18 +96,18 @@ class Known:
         )
 
 
-def every() -> dict[str, Known]:
+def every() -> dict[str, SourceDetails]:
     """In order of name."""
-    stored = {name: Source(name, None, 0, 0) for name in BUILT_IN}
+    stored = {name: SourceRecord(name, None, 0, 0) for name in BUILT_IN}
     stored |= {source.name: source for source in sources.read()[0] if _exists(source)}
     statuses = status.current()
-    return {name: Known(stored[name], statuses) for name in sorted(stored)}
+    return {name: SourceDetails(stored[name], statuses) for name in sorted(stored)}
 
 
-def find(name: str) -> Known:
+def find(name: str) -> SourceDetails:
     if not _exists(source := sources.get(name)):
         raise NotFound(no_such("source", name, every()))
-    return Known(source)
+    return SourceDetails(source)
 
 
 def ever(name: str | None) -> list[str]:
@@ -132,8 +132,8 @@ def describe(configs: Mapping[str, SourceConfig]) -> dict[str, Schema | str]:
     """Ask the stream task for these sources' columns. Text says why it could not tell."""
     answers: dict[str, Schema | str] = {}
     silence = f"no answer within {DESCRIBE_SECONDS:g} s"
-    with ExitStack() as errands:
-        asked = {errands.enter_context(sources.asking(*each)): each[0] for each in configs.items()}
+    with ExitStack() as jobs:
+        asked = {jobs.enter_context(sources.asking(*each)): each[0] for each in configs.items()}
         for waited in waiting.polls(DESCRIBE_SECONDS):
             for key, item in table.get_many(asked).items():
                 if "answer" in item:
@@ -147,5 +147,5 @@ def describe(configs: Mapping[str, SourceConfig]) -> dict[str, Schema | str]:
     return dict.fromkeys(configs, silence) | answers
 
 
-def _exists(source: Source) -> bool:
+def _exists(source: SourceRecord) -> bool:
     return bool(source.config) or source.name in BUILT_IN

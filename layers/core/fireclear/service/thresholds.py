@@ -18,14 +18,14 @@ _MOST_NODES = 20  # of one comparison
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _TERM = 'A number, a column\'s name, `["abs", term]` or `["+" | "-" | "*" | "/", term, term]`.'
 
-Term = float | str | list[Any]
+PlottedTerm = float | str | list[Any]
 
 
 class Threshold(Model):
     condition: Literal["fire", "clear"]
-    value: Term = Field(description=_TERM)
+    value: PlottedTerm = Field(description=_TERM)
     operator: Literal["<", "<=", ">", ">="]
-    limit: Term = Field(description=_TERM)
+    limit: PlottedTerm = Field(description=_TERM)
 
 
 def thresholds(place: str, condition: nodes.Condition, schema: Schema) -> list[Threshold]:
@@ -59,7 +59,7 @@ def _plots(comparison: nodes.Compare, schema: Schema) -> bool:
     )
 
 
-def _term(term: nodes.Term, schema: Schema) -> Term:
+def _term(term: nodes.Term, schema: Schema) -> PlottedTerm:
     match term:
         case nodes.Constant():
             return _number(term)

@@ -14,10 +14,10 @@ from fireclear.model.fields import Model
 from fireclear.model.schema import Schema
 from fireclear.model.triggers import Spelling, Trigger, TriggerSpec
 from fireclear.service import destinations, sources
-from fireclear.service.sources import Known
+from fireclear.service.sources import SourceDetails
 from fireclear.service.thresholds import Threshold, thresholds
 from fireclear.store import alerts, journal, triggers
-from fireclear.store.sources import Source
+from fireclear.store.sources import SourceRecord
 
 TriggerStatus = Literal["pending", "armed", "disabled", "error"]
 
@@ -60,10 +60,10 @@ def faults(spec: TriggerSpec, schema: Schema | None) -> list[str]:
     return [*found, *condition_faults(spec, schema).values()]
 
 
-class Standing:
+class TriggerProgress:
     """How some triggers of one source stand. Each part is read once, if it is asked for."""
 
-    def __init__(self, source: Known, some: Sequence[Trigger]) -> None:
+    def __init__(self, source: SourceDetails, some: Sequence[Trigger]) -> None:
         self.source, self._some = source, some
 
     @cached_property
@@ -76,13 +76,13 @@ class Standing:
         return alerts.counts(self.source.name, [trigger.id for trigger in self._some])
 
 
-class View:
+class TriggerDetails:
     """One trigger for one caller, with the attributes of the models above."""
 
     secret: str | None = None  # only in the reply to the request that made it
     is_new = False
 
-    def __init__(self, trigger: Trigger, standing: Standing, admin: bool) -> None:
+    def __init__(self, trigger: Trigger, standing: TriggerProgress, admin: bool) -> None:
         self.trigger = trigger
         self._standing, self._admin = standing, admin
 
@@ -135,13 +135,13 @@ def missing(source: str, name: str) -> NotFound:
     return NotFound(f"the source '{source}' has no trigger named '{name}'")
 
 
-def get(source: Known, name: str, admin: bool) -> View:
+def get(source: SourceDetails, name: str, admin: bool) -> TriggerDetails:
     if not (trigger := triggers.get(source.name, name)):
         raise missing(source.name, name)
-    return View(trigger, Standing(source, [trigger]), admin)
+    return TriggerDetails(trigger, TriggerProgress(source, [trigger]), admin)
 
 
-def rotate(source: Known, name: str) -> View:
+def rotate(source: SourceDetails, name: str) -> TriggerDetails:
     view = get(source, name, admin=True)
     if not view.trigger.webhook:
         raise Conflict(f"the trigger '{name}' has no webhook of its own, and so no secret")
@@ -150,15 +150,15 @@ def rotate(source: Known, name: str) -> View:
 
 
 def page(
-    source: Known, limit: int, cursor: str | None, admin: bool
-) -> tuple[list[View], str | None]:
+    source: SourceDetails, limit: int, cursor: str | None, admin: bool
+) -> tuple[list[TriggerDetails], str | None]:
     found, following = triggers.page(source.name, limit, cursor)
     return _views(source, found, admin), following
 
 
 def revisions(
     source: str, name: str, limit: int, cursor: str | None, admin: bool
-) -> tuple[list[View], str | None]:
+) -> tuple[list[TriggerDetails], str | None]:
     """Newest first. They outlive the trigger and its source."""
     sources.ever(source)
     found, following = triggers.revisions(source, name, limit, cursor)
@@ -166,9 +166,9 @@ def revisions(
         if not (new := triggers.get(source, name)):
             raise missing(source, name)
         found = [new]  # the index has yet to show it
-    return _views(Known(Source(source, None, 0, 0)), found, admin), following
+    return _views(SourceDetails(SourceRecord(source, None, 0, 0)), found, admin), following
 
 
-def _views(source: Known, found: list[Trigger], admin: bool) -> list[View]:
-    standing = Standing(source, found)
-    return [View(trigger, standing, admin) for trigger in found]
+def _views(source: SourceDetails, found: list[Trigger], admin: bool) -> list[TriggerDetails]:
+    standing = TriggerProgress(source, found)
+    return [TriggerDetails(trigger, standing, admin) for trigger in found]

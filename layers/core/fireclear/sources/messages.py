@@ -39,7 +39,9 @@ class Cursor:
     config: SourceConfig
     position: Position | None = None  # everything up to here has been evaluated
     committed: Position | None = None  # and up to here is durable, so it may be acknowledged
-    held: bool = False  # a source that may need the same log is recovering: acknowledge nothing
+    retain_log: bool = (
+        False  # a source that may need the same log is recovering: acknowledge nothing
+    )
     has_rows: bool = False  # the rows at `position` are in memory, so a resume needs no load
 
     @property

@@ -15,17 +15,17 @@ from fireclear import clock
 from fireclear.chunks import chunks
 from fireclear.model.events import Shown
 from fireclear.store import history, table
-from fireclear.store.entries import Change
+from fireclear.store.journal_entries import StateChange
 from fireclear.store.table import Action, Item, ItemKey
 
 _TOMBSTONE_DAYS = 90  # far longer than any delivery, mute or dead letter can wait
 
-Run = list[Change]  # changes of one alert, in order
+Run = list[StateChange]  # changes of one alert, in order
 
 
-def lanes(changes: Iterable[Change]) -> Iterator[list[list[Change]]]:
+def lanes(changes: Iterable[StateChange]) -> Iterator[list[list[StateChange]]]:
     """Batches for `record`. Those of one lane go in turn, and lanes can go side by side."""
-    batch: list[Change] = []
+    batch: list[StateChange] = []
     actions = size = 0
     for run in _runs(changes).values():
         sizes = [len(change.body) + len(change.record.shown) + 1 for change in run]
@@ -43,7 +43,7 @@ def lanes(changes: Iterable[Change]) -> Iterator[list[list[Change]]]:
         yield [batch]
 
 
-def _runs(changes: Iterable[Change]) -> dict[ItemKey, Run]:
+def _runs(changes: Iterable[StateChange]) -> dict[ItemKey, Run]:
     runs: defaultdict[ItemKey, Run] = defaultdict(list)
     for change in changes:
         if change.sequence:
@@ -51,7 +51,7 @@ def _runs(changes: Iterable[Change]) -> dict[ItemKey, Run]:
     return runs
 
 
-def record(source: str, batch: Sequence[Change]) -> None:
+def record(source: str, batch: Sequence[StateChange]) -> None:
     """Write the alerts and their events in one transaction, leaving out what is there already."""
     runs = _runs(batch)
     while True:

@@ -6,7 +6,7 @@ from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.settings import settings
 from fireclear.store import table
-from fireclear.store.entries import Change
+from fireclear.store.journal_entries import StateChange
 from fireclear.store.table import Item, ItemKey
 
 
@@ -14,7 +14,7 @@ def event_key(alert_id: str, sequence: int) -> ItemKey:
     return f"event#{alert_id}", table.ordered(sequence)
 
 
-def item(source: str, change: Change, previous: int, destination: str | None) -> Item:
+def item(source: str, change: StateChange, previous: int, destination: str | None) -> Item:
     record = change.record
     pk, sk = event_key(record.alert_id, change.sequence)
     shard = table.shard(record.alert_id)

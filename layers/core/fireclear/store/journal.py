@@ -13,7 +13,7 @@ import msgspec
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
 from fireclear.store import table
-from fireclear.store.entries import Entry
+from fireclear.store.journal_entries import Entry
 from fireclear.store.table import Item, ItemKey
 
 _PART_BYTES = 100_000  # an item holds 400 KB, but a partition takes only 1,000 KB a second

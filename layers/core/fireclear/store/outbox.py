@@ -49,7 +49,7 @@ class Attempt(msgspec.Struct, frozen=True):
     error: str | None  # None if it was accepted
 
 
-class Record(msgspec.Struct, omit_defaults=True):
+class DeliveryRecord(msgspec.Struct, omit_defaults=True):
     outcome: Outcome = "pending"
     cause: str | None = None
     attempts: list[Attempt] = []
@@ -75,7 +75,7 @@ class Delivery:
         self.body: bytes = item["body"].encode()
         self.size = len(self.body)
         self.event = msgspec.json.decode(self.body, type=Event)
-        self.record = msgspec.json.decode(item.get("delivery", "{}"), type=Record)
+        self.record = msgspec.json.decode(item.get("delivery", "{}"), type=DeliveryRecord)
         self.sequence = self.event.sequence
         self.destination: str = item.get("destination", "")
         self.is_test: bool = item.get("test", False)

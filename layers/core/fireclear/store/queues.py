@@ -16,7 +16,7 @@ from fireclear.settings import settings
 _LONGEST_WAIT = 900  # SQS's limit for a delay. A message that wakes early goes back to sleep.
 
 
-class Message(NamedTuple):
+class QueueMessage(NamedTuple):
     id: str
     receipt: str
     body: str
@@ -42,7 +42,7 @@ class Unsent(Exception):
     """SQS refused one entry of a batch."""
 
 
-def wake_up(message: Message) -> WakeUp | None:
+def wake_up(message: QueueMessage) -> WakeUp | None:
     try:
         return msgspec.json.decode(message.body, type=_Envelope).detail
     except (msgspec.DecodeError, RecursionError):
@@ -60,7 +60,7 @@ def wake_later(wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | Unsent]:
     return _send(settings().retry_queue, wake_ups)
 
 
-def postpone(waits: Mapping[Message, Micros]) -> None:
+def postpone(waits: Mapping[QueueMessage, Micros]) -> None:
     """If this fails for a message, it comes back at the end of its visibility timeout."""
     for queue, retrying in (settings().delivery_queue, False), (settings().retry_queue, True):
         entries = [

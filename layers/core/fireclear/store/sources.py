@@ -44,7 +44,7 @@ class Sealed(NamedTuple):
         secrets.delete_secret(SecretId=self.secret, ForceDeleteWithoutRecovery=True)
 
 
-class Source(NamedTuple):
+class SourceRecord(NamedTuple):
     name: str
     config: Sealed | None  # None for a built-in source, and for one that was removed
     changes: int  # the length of its log of trigger changes
@@ -52,7 +52,7 @@ class Source(NamedTuple):
     described: Schema | None = None  # what the catalog said when the configuration was saved
 
 
-class Errand(NamedTuple):
+class SourceJob(NamedTuple):
     """Work that only the stream task can do, because only it can reach the source."""
 
     key: ItemKey
@@ -65,23 +65,23 @@ def key(name: str) -> ItemKey:
     return PARTITION, f"source#{name}"
 
 
-def get(name: str) -> Source:
+def get(name: str) -> SourceRecord:
     return _source(table.get(key(name)) or {"sk": key(name)[1]})
 
 
-def read() -> tuple[list[Source], list[Errand]]:
-    sources, errands = [], []
+def read() -> tuple[list[SourceRecord], list[SourceJob]]:
+    sources, jobs = [], []
     for item in table.query(PARTITION):
         kind, name, *_ = item["sk"].split("#")
         if kind == "source":
             sources.append(_source(item))
         elif "answer" not in item:
             config = Sealed(item["config"], item["secret"])
-            errands.append(Errand((PARTITION, item["sk"]), kind, name, config))
-    return sources, errands
+            jobs.append(SourceJob((PARTITION, item["sk"]), kind, name, config))
+    return sources, jobs
 
 
-def save(old: Source, config: SourceConfig, described: Schema | None = None) -> None:
+def save(old: SourceRecord, config: SourceConfig, described: Schema | None = None) -> None:
     """Set a source's configuration. Raises Refused if `old` is out of date."""
     new = seal(old.name, config)
     change = "SET #config = :config, #secret = :secret, #described = :described"
@@ -92,7 +92,7 @@ def save(old: Source, config: SourceConfig, described: Schema | None = None) -> 
             write = table.update(
                 key(old.name), change, "#secret = :old", old=old.config.secret, **values
             )
-            table.write(write, table.put(errand("release", old.name, old.config)))
+            table.write(write, table.put(job("release", old.name, old.config)))
         else:
             when = "attribute_not_exists(#secret)"
             table.write(table.update(key(old.name), change, when, **values))
@@ -108,13 +108,13 @@ def remove(name: str, config: Sealed) -> None:
     change = "REMOVE #config, #secret, #described"
     write = table.update(key(name), change, when, old=config.secret, none=0)
     try:
-        table.write(write, table.put(errand("release", name, config)))
+        table.write(write, table.put(job("release", name, config)))
     except table.Refused:
         if get(name).config:
             raise
 
 
-def count(old: Source, changes: int, triggers: int) -> Action:
+def count(old: SourceRecord, changes: int, triggers: int) -> Action:
     """Set the counters. Refused if they have moved, or the source was removed."""
     when = "(attribute_not_exists(#changes) OR #changes = :old)"
     when += " AND attribute_exists(#secret)" if old.config else ""
@@ -131,21 +131,21 @@ def seal(name: str, config: SourceConfig) -> Sealed:
     return Sealed(config.model_dump_json(exclude=_SECRET_FIELDS), secret)
 
 
-def errand(kind: str, name: str, config: Sealed) -> Item:
+def job(kind: str, name: str, config: Sealed) -> Item:
     sk = f"{kind}#{name}#{uuid4().hex}"
     return {"pk": PARTITION, "sk": sk, "config": config.public, "secret": config.secret}
 
 
-def answer(errand: Errand, text: str) -> None:
+def answer(job: SourceJob, text: str) -> None:
     """Reply to a `describe`, unless whoever asked has given up and deleted it."""
-    table.write(table.update(errand.key, "SET #answer = :text", "attribute_exists(#pk)", text=text))
+    table.write(table.update(job.key, "SET #answer = :text", "attribute_exists(#pk)", text=text))
 
 
 @contextmanager
 def asking(name: str, config: SourceConfig) -> Iterator[ItemKey]:
-    """Keep a `describe` errand open. Its `answer` appears on the item whose key this gives."""
+    """Keep a `describe` job open. Its `answer` appears on the item whose key this gives."""
     sealed = seal(name, config)
-    item = errand("describe", name, sealed)
+    item = job("describe", name, sealed)
     item["expires"] = table.expiry(1)
     try:
         table.write(table.put(item))
@@ -155,8 +155,8 @@ def asking(name: str, config: SourceConfig) -> Iterator[ItemKey]:
         sealed.destroy()
 
 
-def _source(item: Item) -> Source:
+def _source(item: Item) -> SourceRecord:
     config = Sealed(item["config"], item["secret"]) if "config" in item else None
     name = item["sk"].partition("#")[2]
     described = msgspec.json.decode(item.get("described", "null"), type=Schema | None)
-    return Source(name, config, item.get("changes", 0), item.get("triggers", 0), described)
+    return SourceRecord(name, config, item.get("changes", 0), item.get("triggers", 0), described)

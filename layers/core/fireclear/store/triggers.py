@@ -14,7 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from fireclear.model.triggers import Trigger
 from fireclear.settings import settings
 from fireclear.store import destinations, sources, table
-from fireclear.store.sources import Source
+from fireclear.store.sources import SourceRecord
 from fireclear.store.table import Action, Item, ItemKey
 
 MAX_PER_TRANSACTION = table.MAX_ACTIONS // 2
@@ -86,7 +86,7 @@ def revision(source: str, name: str, id: str, number: int) -> Trigger | None:
 class Transaction:
     """Changes to one source's triggers that are made together. Read `source` before all else."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceRecord) -> None:
         self.source = source
         self.last_change = source.changes
         self.triggers = source.triggers

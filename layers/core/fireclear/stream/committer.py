@@ -8,11 +8,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from fireclear.clock import Micros
-from fireclear.store.entries import Entry
 from fireclear.store.journal import Journal
+from fireclear.store.journal_entries import Entry
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.publishing import publish
-from fireclear.stream.retry import Report, patiently
+from fireclear.stream.retry import Report, with_retries
 
 _IDLE_SECONDS = 2  # between commits that only move the position
 _MOST_CHANGES, _MOST_BYTES = 10_000, 16_000_000  # uncommitted; beyond these the source must wait
@@ -87,11 +87,11 @@ class Committer:
             self._cut.set()
             if new != old:
                 new = replace(new, turn=old.turn + 1)
-                await patiently(partial(journal.commit, new, entry), report)
+                await with_retries(partial(journal.commit, new, entry), report)
             if entry:
                 await publish(journal.source, new.entry, entry, report)
             if new.base > old.base:
-                await patiently(journal.compact, report)
+                await with_retries(journal.compact, report)
             if closing and not entry:
                 return
             if not self._closing and new.armed == new.change:

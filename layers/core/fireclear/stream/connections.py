@@ -1,4 +1,4 @@
-"""Keeps sources connected, and runs the errands that need a connection."""
+"""Keeps sources connected, and runs the jobs that need a connection."""
 
 import asyncio
 import logging
@@ -15,14 +15,14 @@ from fireclear.model.sources import SourceConfig
 from fireclear.settings import settings
 from fireclear.sources.messages import Cursor, Down, Live, Message
 from fireclear.store import sources, table
-from fireclear.store.sources import Errand
-from fireclear.stream.retry import patiently, waits
-from fireclear.stream.runner import Follower
+from fireclear.store.sources import SourceJob
+from fireclear.stream.retry import waits, with_retries
+from fireclear.stream.runner import Runner
 
 log = logging.getLogger(__name__)
 
 _FIRST_WAIT, _LONGEST_WAIT = 0.2, 4
-_LONGEST_ERRAND_WAIT = 600
+_LONGEST_JOB_WAIT = 600
 
 
 def _kind(config: SourceConfig) -> ModuleType:
@@ -39,20 +39,20 @@ def group(cursor: Cursor) -> tuple[str, str]:
         return "", cursor.name
 
 
-async def follow(followers: Sequence[Follower]) -> None:
-    """Feed one group's followers until cancelled."""
-    by_name = {follower.name: follower for follower in followers}
-    cursors = [follower.cursor for follower in followers if follower.cursor]
+async def follow(runners: Sequence[Runner]) -> None:
+    """Feed one group's runners until cancelled."""
+    by_name = {runner.name: runner for runner in runners}
+    cursors = [runner.cursor for runner in runners if runner.cursor]
     pauses = waits(_FIRST_WAIT, _LONGEST_WAIT)
 
     async def hand_over(message: Message) -> None:
-        follower = by_name[message.source]
-        await asyncio.shield(follower.handle(message))  # a step is never left half done
-        await follower.committer.room()
+        runner = by_name[message.source]
+        await asyncio.shield(runner.handle(message))  # a step is never left half done
+        await runner.committer.room()
 
     while True:
-        for follower in followers:
-            await follower.connecting()
+        for runner in runners:
+            await runner.connecting()
         reason = "the source ended the connection"
         try:
             async with aclosing(_kind(cursors[0].config).follow(cursors, settings().stack)) as feed:
@@ -68,45 +68,45 @@ async def follow(followers: Sequence[Follower]) -> None:
         await asyncio.sleep(next(pauses))
 
 
-async def run_errand(errand: Errand, cursors: Sequence[Cursor]) -> None:
+async def run_job(job: SourceJob, cursors: Sequence[Cursor]) -> None:
     """`cursors` are those of all present sources.
 
     It never gives up: a database that comes back would keep its log for an abandoned slot.
     """
-    for pause in waits(_FIRST_WAIT, _LONGEST_ERRAND_WAIT):
+    for pause in waits(_FIRST_WAIT, _LONGEST_JOB_WAIT):
         try:
-            config = await asyncio.to_thread(errand.config.open)
-            if errand.kind == "describe":
-                await _describe(errand, config)
+            config = await asyncio.to_thread(job.config.open)
+            if job.kind == "describe":
+                await _describe(job, config)
             else:
-                await _release(errand, config, cursors)
+                await _release(job, config, cursors)
             return
         except Exception as error:
             text = "Could not %s source %s; trying again in %.1f s: %s"
-            log.warning(text, errand.kind, errand.name, pause, explain(error))
+            log.warning(text, job.kind, job.name, pause, explain(error))
         await asyncio.sleep(pause)
 
 
-async def _release(errand: Errand, config: SourceConfig, cursors: Sequence[Cursor]) -> None:
-    gone = Cursor(errand.name, config)
+async def _release(job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor]) -> None:
+    gone = Cursor(job.name, config)
     others = [cursor for cursor in cursors if group(cursor) == group(gone)]
     await _kind(config).release(gone, others, settings().stack)
-    await patiently(partial(_finish_release, errand))
+    await with_retries(partial(_finish_release, job))
 
 
-def _finish_release(errand: Errand) -> None:
-    """In one call, because the job is cancelled as soon as its errand is seen to be gone."""
-    table.write(table.delete(errand.key))
-    errand.config.destroy()
+def _finish_release(job: SourceJob) -> None:
+    """In one call, because the job is cancelled as soon as its job is seen to be gone."""
+    table.write(table.delete(job.key))
+    job.config.destroy()
 
 
-async def _describe(errand: Errand, config: SourceConfig) -> None:
+async def _describe(job: SourceJob, config: SourceConfig) -> None:
     try:
-        answer = {"schema": await _kind(config).describe(errand.name, config)}
+        answer = {"schema": await _kind(config).describe(job.name, config)}
     except Exception as error:
         answer = {"error": explain(error)}
     with suppress(table.Refused):
-        await patiently(partial(sources.answer, errand, msgspec.json.encode(answer).decode()))
+        await with_retries(partial(sources.answer, job, msgspec.json.encode(answer).decode()))
 
 
 def explain(error: Exception) -> str:

@@ -12,22 +12,22 @@ from fireclear.rows.codec import Codec, Row, Step
 from fireclear.sources.messages import Described, Live, Load, Steps
 from fireclear.store import status
 from fireclear.store.status import SOURCES, SOURCES_SCHEMA, Status
-from fireclear.stream.retry import patiently
-from fireclear.stream.runner import Follower
+from fireclear.stream.retry import with_retries
+from fireclear.stream.runner import Runner
 
 _TICK_SECONDS = 0.1
 _FIGURES_SECONDS = 3  # how stale a stored lag or row count may be
 _START_SECONDS = 30  # after a restart, how long a source may load before that counts as news
 
 
-async def store(followers: Mapping[str, Follower]) -> None:
+async def store(runners: Mapping[str, Runner]) -> None:
     stored: dict[str, tuple[Status, float]] = {}
     while True:
-        for name, follower in list(followers.items()):
-            follower.measure()
-            now, (last, when) = replace(follower.status), stored.get(name, (None, 0))
+        for name, runner in list(runners.items()):
+            runner.measure()
+            now, (last, when) = replace(runner.status), stored.get(name, (None, 0))
             if _news(now) != _news(last) or time.monotonic() - when > _FIGURES_SECONDS:
-                await patiently(partial(status.save, name, now))
+                await with_retries(partial(status.save, name, now))
                 stored[name] = now, time.monotonic()
         await asyncio.sleep(_TICK_SECONDS)
 
@@ -38,34 +38,34 @@ def _news(of: Status | None) -> object:
     return of and (of.status, of.config, of.schema, of.last_gap_at, faults)
 
 
-async def feed(follower: Follower, followers: Mapping[str, Follower]) -> None:
+async def feed(runner: Runner, runners: Mapping[str, Runner]) -> None:
     codec = Codec(SOURCES_SCHEMA)
 
     known: dict[str, Status] = {}
 
     def read() -> dict[str, Row]:
         nonlocal known
-        present = {name: each.status for name, each in followers.items() if each.config}
+        present = {name: each.status for name, each in runners.items() if each.config}
         known = {name: _latest(known.get(name), now) for name, now in present.items()}
         rows = [_row(codec, name, each) for name, each in known.items()]
         return {codec.key(row): row for row in rows}
 
-    await follower.handle(Described(SOURCES, SOURCES_SCHEMA))
+    await runner.handle(Described(SOURCES, SOURCES_SCHEMA))
     # Our own restart is no news about a source, so triggers wait until each has been heard from.
     deadline = time.monotonic() + _START_SECONDS
-    while follower.triggers and time.monotonic() < deadline:
-        if all(each.status.status != "loading" for each in followers.values() if each.config):
+    while runner.triggers and time.monotonic() < deadline:
+        if all(each.status.status != "loading" for each in runners.values() if each.config):
             break
         await asyncio.sleep(_TICK_SECONDS)
     rows = read()
-    await follower.handle(Load(SOURCES, list(rows.values()), clock.now(), None, gap=True))
-    await follower.handle(Live(SOURCES))
+    await runner.handle(Load(SOURCES, list(rows.values()), clock.now(), None, gap=True))
+    await runner.handle(Live(SOURCES))
     while True:
         await asyncio.sleep(_TICK_SECONDS)
         before, rows = rows, read()
         changed = [row for key, row in rows.items() if before.get(key) != row]
         step = Step(clock.now(), changed, list(before.keys() - rows.keys()))
-        await follower.handle(Steps(SOURCES, [step], None))
+        await runner.handle(Steps(SOURCES, [step], None))
 
 
 def _latest(before: Status | None, now: Status) -> Status:

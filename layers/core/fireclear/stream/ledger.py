@@ -10,7 +10,7 @@ from fireclear.engine.transitions import Remembered, State, Transition
 from fireclear.model import events
 from fireclear.model.events import Event, Shown
 from fireclear.rows.codec import Codec, Key
-from fireclear.store.entries import Change, Entry, Record
+from fireclear.store.journal_entries import AlertState, Entry, StateChange
 
 # Recovery reads entries back to a checkpoint, and an entry costs it as much as this many changes.
 _ENTRY_WEIGHT = 50
@@ -30,9 +30,9 @@ class Ledger:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self.records: dict[tuple[str, Key], Record] = {}
+        self.records: dict[tuple[str, Key], AlertState] = {}
         self.sequence = 0
-        self.changes: list[Change] = []
+        self.changes: list[StateChange] = []
         self.bytes = 0  # in `changes`
         self._open: Counter[str] = Counter()
         self._weight = 0  # since the last checkpoint
@@ -69,15 +69,15 @@ class Ledger:
             entry.checkpoint, self._weight = list(self.records.values()), 0
         return entry
 
-    def _change(self, transition: Transition, codec: Codec) -> Change:
+    def _change(self, transition: Transition, codec: Codec) -> StateChange:
         trigger, key, state, time, row, event_type, reason = transition
         before = self.records.get((trigger.id, key))
         alert_id = before.alert_id if before else events.alert_id(trigger.id, key)
         was_opened_at, opened_at = before.opened_at if before else None, None
         if state >= State.OPEN and not trigger.fire_only:
             opened_at = time if was_opened_at is None else was_opened_at
-        record = Record(trigger.id, key, state, time, alert_id, trigger.name, opened_at, b"")
-        change = Change(record)
+        record = AlertState(trigger.id, key, state, time, alert_id, trigger.name, opened_at, b"")
+        change = StateChange(record)
         if event_type or opened_at is not None or was_opened_at is not None:
             change.sequence = self.sequence = self.sequence + 1
         if not event_type and state is State.CALM:
@@ -111,7 +111,7 @@ class Ledger:
             change.destination_id = trigger.destination_id
         return change
 
-    def _keep(self, record: Record) -> None:
+    def _keep(self, record: AlertState) -> None:
         before = self.records.pop((record.trigger_id, record.key), None)
         if record.state is not State.CALM:
             self.records[record.trigger_id, record.key] = record

@@ -6,8 +6,8 @@ from functools import partial
 
 from fireclear.backends.aws import bus
 from fireclear.store import alerts
-from fireclear.store.entries import Change, Entry
-from fireclear.stream.retry import Report, patiently
+from fireclear.store.journal_entries import Entry, StateChange
+from fireclear.stream.retry import Report, with_retries
 
 _SIDE_BY_SIDE = 24
 
@@ -15,18 +15,18 @@ _SIDE_BY_SIDE = 24
 async def publish(source: str, number: int, entry: Entry, report: Report) -> None:
     """Safe to do again, and for two tasks at once."""
 
-    def send(batch: list[Change]) -> None:
+    def send(batch: list[StateChange]) -> None:
         alerts.record(source, batch)
         bus.publish((change.event_type, change.body) for change in batch if change.event_type)
 
-    async def work(lanes: Iterator[list[list[Change]]]) -> None:
+    async def work(lanes: Iterator[list[list[StateChange]]]) -> None:
         for lane in lanes:
             for batch in lane:
-                await patiently(partial(send, batch), report)
+                await with_retries(partial(send, batch), report)
 
     lanes = list(alerts.lanes(entry.changes))
     unclaimed = iter(lanes)
     async with asyncio.TaskGroup() as workers:
         for _ in lanes[:_SIDE_BY_SIDE]:
             workers.create_task(work(unclaimed))
-    await patiently(partial(alerts.save_counts, source, number, entry.open_alerts), report)
+    await with_retries(partial(alerts.save_counts, source, number, entry.open_alerts), report)

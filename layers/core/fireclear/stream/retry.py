@@ -24,7 +24,7 @@ def waits(first: float, longest: float) -> Iterator[float]:
         first = min(first * 2, longest)
 
 
-async def patiently(call: Callable[[], T], report: Report = lambda why: None) -> T:
+async def with_retries(call: Callable[[], T], report: Report = lambda why: None) -> T:
     """`call` must be safe to repeat. Giving up would lose an event, so this never does."""
     pauses, failed = waits(0.1, 3), False
     while True:

@@ -15,11 +15,11 @@ from fireclear.model.triggers import Trigger
 from fireclear.sources import messages
 from fireclear.sources.messages import Cursor, Message
 from fireclear.store import triggers
-from fireclear.store.sources import Source
+from fireclear.store.sources import SourceRecord
 from fireclear.store.status import Status
 from fireclear.stream.committer import Committer
 from fireclear.stream.ledger import Ledger
-from fireclear.stream.retry import patiently
+from fireclear.stream.retry import with_retries
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,11 @@ _UNDESCRIBED = Schema((Column("", Type.STRING),), key_width=1)
 _SLICE = 1_000
 _WAITING = "waiting for AWS"
 
-Observer = Callable[["Follower", list[Transition]], None]
+Observer = Callable[["Runner", list[Transition]], None]
 
 
-class Follower:
-    def __init__(self, source: Source, last: Status, observer: Observer) -> None:
+class Runner:
+    def __init__(self, source: SourceRecord, last: Status, observer: Observer) -> None:
         self.name, self.config = source.name, source.config
         self.status = Status(
             config=source.config.secret if source.config else None,
@@ -55,7 +55,7 @@ class Follower:
         self._logged, self._read = source.changes, 0  # trigger changes
         self._waiting: dict[str, Trigger] = {}  # creates and edits, until the source is live
         self._revising: Generator[None, None, None] | None = None
-        self._stirred = asyncio.Event()
+        self._changes_wanted = asyncio.Event()
 
     @property
     def engine(self) -> Engine | None:
@@ -64,16 +64,16 @@ class Follower:
     async def run(self, term: int) -> None:
         """Recover, then commit and follow trigger changes until `close`. Raises Fenced."""
         recover = partial(Committer, self.name, term, self.lock)
-        self.committer = await patiently(recover, self._report)
+        self.committer = await with_retries(recover, self._report)
         self.ledger = self.committer.ledger
         self._read = self.committer.change
         for trigger in await self._revisions(0, self._read):
-            self._put_in_force(trigger)
+            self._record_trigger(trigger)
         holding = self.triggers.keys() & {trigger_id for trigger_id, _ in self.ledger.records}
         self._engine = await self._new_engine(_UNDESCRIBED, holding)
         await self._read_changes()  # a deleted trigger must not see the replay
         if self.config:
-            config = await patiently(self.config.open, self._report)
+            config = await with_retries(self.config.open, self._report)
             self.cursor = Cursor(self.name, config, self.committer.position)
         self.recovered = True
         self._observer(self, [])
@@ -91,7 +91,7 @@ class Follower:
     def expect(self, changes: int) -> None:
         if changes > self._logged:
             self._logged = changes
-            self._stirred.set()
+            self._changes_wanted.set()
 
     async def connecting(self) -> None:
         async with self.lock:  # so that the cursor has stopped moving
@@ -99,7 +99,7 @@ class Follower:
             self._observer(self, [])
 
     async def handle(self, message: Message) -> None:
-        """If this fails or is cancelled, `run` fails too, and a new follower must recover."""
+        """If this fails or is cancelled, `run` fails too, and a new runner must recover."""
         async with self.committer.changing():
             match message:
                 case messages.Steps(_, steps, position):
@@ -115,7 +115,7 @@ class Follower:
                     await self._describe(schema)
                 case messages.Live():
                     self._set_status("live")
-                    self._stirred.set()
+                    self._changes_wanted.set()
                 case messages.Down(_, reason):
                     self._set_status("down", reason)
                 case messages.Notice(_, text):
@@ -199,11 +199,11 @@ class Follower:
 
     async def _follow_changes(self) -> None:
         while True:
-            self._stirred.clear()
+            self._changes_wanted.clear()
             await self._read_changes()
             if self._waiting and self.status.status == "live":
                 await self._revise()
-            await self._stirred.wait()
+            await self._changes_wanted.wait()
 
     async def _read_changes(self) -> None:
         """Deleting and disabling take effect at once. A restart repeats them, harmlessly."""
@@ -214,7 +214,7 @@ class Follower:
                 if not trigger.active:
                     self._waiting.pop(trigger.id, None)
                     self._engine.remove(trigger)
-                    self._put_in_force(trigger)
+                    self._record_trigger(trigger)
                 else:
                     self._waiting[trigger.id] = trigger
             self._read = max(self._read, through)
@@ -228,10 +228,10 @@ class Follower:
         while True:
             async with self.committer.changing():
                 if self._revising is not revising:
-                    return self._stirred.set()
+                    return self._changes_wanted.set()
                 if next(revising, True):
                     for trigger in self._waiting.values():
-                        self._put_in_force(trigger)
+                        self._record_trigger(trigger)
                     self._waiting.clear()
                     self.committer.change = self._read
                     return await self._settle()
@@ -242,7 +242,7 @@ class Follower:
             self._revising.close()
             self._revising = None
 
-    def _put_in_force(self, trigger: Trigger) -> None:
+    def _record_trigger(self, trigger: Trigger) -> None:
         if trigger.active:
             self.triggers[trigger.id] = trigger
         else:
@@ -251,4 +251,6 @@ class Follower:
     async def _revisions(self, after: int, through: int) -> list[Trigger]:
         if through <= after:
             return []
-        return await patiently(partial(triggers.changes, self.name, after, through), self._report)
+        return await with_retries(
+            partial(triggers.changes, self.name, after, through), self._report
+        )

@@ -1,4 +1,4 @@
-"""One term of the lease: a follower for each source and a connection for each group of them."""
+"""One term of the lease: a runner for each source and a connection for each group of them."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ from typing import Any
 from fireclear.sources.messages import Down
 from fireclear.store import sources, status
 from fireclear.store.journal import Fenced
-from fireclear.store.sources import Errand, Source
+from fireclear.store.sources import SourceJob, SourceRecord
 from fireclear.store.status import SOURCES, Status
 from fireclear.stream import connections, health
-from fireclear.stream.retry import patiently
-from fireclear.stream.runner import Follower, Observer
+from fireclear.stream.retry import with_retries
+from fireclear.stream.runner import Observer, Runner
 
 log = logging.getLogger(__name__)
 
@@ -29,32 +29,32 @@ _CUT_OFF_SECONDS = 30  # with no answer from AWS; well past the lease
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
-class Term:
-    def __init__(self, number: int, followers: dict[str, Follower], observer: Observer) -> None:
+class Supervisor:
+    def __init__(self, number: int, runners: dict[str, Runner], observer: Observer) -> None:
         self.number = number
-        self._shown = followers
+        self._shown = runners
         self._observer = observer
-        self._followers: dict[str, Follower] = {}  # also of removed sources, which owe CLEARs
-        self._running: dict[Follower, asyncio.Task[None]] = {}
+        self._runners: dict[str, Runner] = {}  # also of removed sources, which owe CLEARs
+        self._running: dict[Runner, asyncio.Task[None]] = {}
         self._jobs: dict[Hashable, asyncio.Task[None]] = {}
         self._fenced = False
 
     async def run(self, ended: Callable[[], bool]) -> None:
         """Work until `ended()` or until fenced, then commit and publish what is in hand."""
-        last = await patiently(status.stored)
+        last = await with_retries(status.stored)
         seen, brisk_until = None, 0.0
         try:
             while not (ended() or self._fenced):
                 try:
                     async with asyncio.timeout(_CUT_OFF_SECONDS):  # wait_for can lose a cancel
-                        catalog = await patiently(sources.read)
+                        catalog = await with_retries(sources.read)
                 except TimeoutError:
                     await self._free_slots()
                     continue
                 if catalog != seen:
                     seen, brisk_until = catalog, time.monotonic() + _BRISK_SECONDS
-                self._keep_followers(catalog[0], last)
-                ready, held = self._roll_call()
+                self._keep_runners(catalog[0], last)
+                ready, held = self._ready_runners()
                 await self._keep_jobs(dict(self._wanted_jobs(ready, held, catalog[1])))
                 _allow_acknowledging(ready, held)  # the old jobs have ended, the new not begun
                 brisk = time.monotonic() < brisk_until
@@ -66,52 +66,54 @@ class Term:
 
     async def _free_slots(self) -> None:
         """Another task may have the lease by now, and a slot serves only one. Replay loses none."""
-        ready, _ = self._roll_call()
+        ready, _ = self._ready_runners()
         holders = [each for each in ready if each.config and each.config.type == "postgres"]
         groups = [key for key in self._jobs if isinstance(key, frozenset) and key & {*holders}]
         await _cancel([self._jobs.pop(key) for key in groups])
         for each in holders:
             await each.handle(Down(each.name, "the stream task cannot reach AWS"))
 
-    def _keep_followers(self, listed: list[Source], last: Mapping[str, Status]) -> None:
-        by_name = {SOURCES: Source(SOURCES, None, 0, 0)} | {each.name: each for each in listed}
+    def _keep_runners(self, listed: list[SourceRecord], last: Mapping[str, Status]) -> None:
+        by_name = {SOURCES: SourceRecord(SOURCES, None, 0, 0)} | {
+            each.name: each for each in listed
+        }
         for name, source in by_name.items():
-            old = self._followers.get(name)
+            old = self._runners.get(name)
             if old and old.config == source.config and not self._running[old].done():
                 old.expect(source.changes)
                 continue
-            new = Follower(source, old.status if old else last.get(name, Status()), self._observer)
-            self._followers[name] = new
+            new = Runner(source, old.status if old else last.get(name, Status()), self._observer)
+            self._runners[name] = new
             self._running[new] = asyncio.create_task(self._run(new, old))
             if source.config or name == SOURCES:
                 self._shown[name] = new
             else:
                 self._shown.pop(name, None)
 
-    async def _run(self, follower: Follower, replaced: Follower | None) -> None:
+    async def _run(self, runner: Runner, replaced: Runner | None) -> None:
         try:
             if replaced:
                 await _close(replaced, self._running[replaced])
                 del self._running[replaced]
-            await follower.run(self.number)
+            await runner.run(self.number)
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
             if isinstance(error, Fenced):
-                log.warning("Another stream task has taken over source %s", follower.name)
+                log.warning("Another stream task has taken over source %s", runner.name)
                 self._fenced = True
             else:
-                follower.status.status, follower.status.error = "down", connections.explain(error)
-            follower.close()
+                runner.status.status, runner.status.error = "down", connections.explain(error)
+            runner.close()
             await asyncio.sleep(0 if self._fenced else _RESTART_SECONDS)
 
-    def _roll_call(self) -> tuple[list[Follower], set[str]]:
-        """The followers that are ready for messages, and the types of the rest.
+    def _ready_runners(self) -> tuple[list[Runner], set[str]]:
+        """The runners that are ready for messages, and the types of the rest.
 
         Until a source has recovered its group is unknown, so it may share a slot with any of its
         type.
         """
-        ready: list[Follower] = []
+        ready: list[Runner] = []
         held: set[str] = set()
         for each in self._shown.values():
             if each.recovered and not each.closed:
@@ -121,22 +123,22 @@ class Term:
         return ready, held
 
     def _wanted_jobs(
-        self, ready: list[Follower], held: set[str], errands: list[Errand]
+        self, ready: list[Runner], held: set[str], jobs: list[SourceJob]
     ) -> Iterable[tuple[Hashable, Job]]:
         yield "health", partial(health.store, self._shown)
         groups = defaultdict(list)
-        for follower in ready:
-            if follower.cursor:
-                groups[connections.group(follower.cursor)].append(follower)
+        for runner in ready:
+            if runner.cursor:
+                groups[connections.group(runner.cursor)].append(runner)
             else:
-                yield follower, partial(health.feed, follower, self._shown)
+                yield runner, partial(health.feed, runner, self._shown)
         for members in groups.values():
             yield frozenset(members), partial(connections.follow, members)
-        cursors = [follower.cursor for follower in ready if follower.cursor]
-        for errand in errands:
+        cursors = [runner.cursor for runner in ready if runner.cursor]
+        for job in jobs:
             # A release must know of every source that still uses the same database.
-            if errand.kind == "describe" or errand.config.type not in held:
-                yield errand.key, partial(connections.run_errand, errand, cursors)
+            if job.kind == "describe" or job.config.type not in held:
+                yield job.key, partial(connections.run_job, job, cursors)
 
     async def _keep_jobs(self, wanted: dict[Hashable, Job]) -> None:
         """Stop the old before starting the new, as they may need the same replication slot."""
@@ -146,16 +148,16 @@ class Term:
             self._jobs[key] = asyncio.create_task(wanted[key]())
 
 
-def _allow_acknowledging(ready: list[Follower], held: set[str]) -> None:
+def _allow_acknowledging(ready: list[Runner], held: set[str]) -> None:
     for each in ready:
         if each.cursor:
-            each.cursor.held = each.cursor.config.type in held
+            each.cursor.retain_log = each.cursor.config.type in held
             each.cursor.committed = each.committer.journal.head.position
 
 
-async def _close(follower: Follower, task: asyncio.Task[None]) -> None:
-    follower.close()
-    await asyncio.wait([task], timeout=_FLUSH_SECONDS if follower.recovered else 0)
+async def _close(runner: Runner, task: asyncio.Task[None]) -> None:
+    runner.close()
+    await asyncio.wait([task], timeout=_FLUSH_SECONDS if runner.recovered else 0)
     await _cancel([task])
 
 

@@ -14,9 +14,9 @@ from fireclear.backends.aws import bus
 from fireclear.engine.transitions import Transition
 from fireclear.settings import settings
 from fireclear.store import lease
-from fireclear.stream.retry import patiently
-from fireclear.stream.runner import Follower, Observer
-from fireclear.stream.supervisor import Term
+from fireclear.stream.retry import with_retries
+from fireclear.stream.runner import Observer, Runner
+from fireclear.stream.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class StreamTask:
         self.reaches_aws = False  # it has done so once
         self.active = False
         self.events = 0
-        self.followers: dict[str, Follower] = {}
+        self.runners: dict[str, Runner] = {}
         self.observers: list[Observer] = []  # told of every step and status, on the event loop
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -50,9 +50,9 @@ class StreamTask:
 
     async def _work(self) -> None:
         owner = uuid4().hex
-        await patiently(bus.check)
+        await with_retries(bus.check)
         while True:
-            term = await patiently(partial(lease.take, owner))
+            term = await with_retries(partial(lease.take, owner))
             self.reaches_aws = True
             if term:
                 await self._serve(term)
@@ -66,7 +66,7 @@ class StreamTask:
         keeper.start()
         self.active = True
         try:
-            await Term(term, self.followers, self._observe).run(over.is_set)
+            await Supervisor(term, self.runners, self._observe).run(over.is_set)
         finally:
             self.active = False
             over.set()
@@ -74,11 +74,11 @@ class StreamTask:
             log.info("Term %s has ended", term)
             gc.collect()  # its engines, which may otherwise wait long for a full collection
 
-    def _observe(self, follower: Follower, transitions: list[Transition]) -> None:
+    def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
         self.events += sum(transition.event is not None for transition in transitions)
         for observer in self.observers:
             try:
-                observer(follower, transitions)
+                observer(runner, transitions)
             except Exception:  # a screen's trouble must not stop the alerts
                 log.exception("An observer failed")
 

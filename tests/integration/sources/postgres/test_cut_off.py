@@ -16,10 +16,10 @@ async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(resources, databas
 
     monkeypatch.setattr(supervisor, "_CUT_OFF_SECONDS", 0.5)
     sources.save(sources.get("prices"), SourceConfig(**database.source()))
-    followers = {}
-    working = asyncio.create_task(supervisor.Term(1, followers, lambda *_: None).run(lambda: False))
+    runners = {}
+    working = asyncio.create_task(supervisor.Term(1, runners, lambda *_: None).run(lambda: False))
     try:
-        status = (await eventually(lambda: followers.get("prices"))).status
+        status = (await eventually(lambda: runners.get("prices"))).status
         await eventually(lambda: status.status == "live")
         with monkeypatch.context() as outage:
             outage.setattr(sources, "read", unreachable)
@@ -27,7 +27,7 @@ async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(resources, databas
             await eventually(lambda: status.status == "down")
             database.run("INSERT INTO prices VALUES (2, 101)")
         await eventually(lambda: status.status == "live")
-        assert (len(followers["prices"].engine.rows), status.last_gap_at) == (2, None)
+        assert (len(runners["prices"].engine.rows), status.last_gap_at) == (2, None)
     finally:
         working.cancel()
         await asyncio.wait([working])

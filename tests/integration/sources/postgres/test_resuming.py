@@ -141,11 +141,11 @@ async def test_a_group_waits_for_recovering_sources_before_it_connects(follow, m
     group = await follow("prices", wait=False)
     cursor, connect, held = group["prices"].cursor, server.connect, []
     monkeypatch.setattr(
-        server, "connect", lambda *a, **k: held.append(cursor.held) or connect(*a, **k)
+        server, "connect", lambda *a, **k: held.append(cursor.retain_log) or connect(*a, **k)
     )
-    cursor.held = True
+    cursor.retain_log = True
     await asyncio.sleep(0)  # it begins
-    cursor.held = False
+    cursor.retain_log = False
     await group.until(lambda: group["prices"].live)
     assert set(held) == {False}
 
@@ -213,7 +213,7 @@ async def test_a_load_that_waits_for_a_transaction_stops_no_other_table(
         await group.until(lambda: group["prices"].changes)
         advanced = slot_passes_the_present(database)
         assert not advanced()
-        monkeypatch.setattr(session, "MAX_HELD_BYTES", 1)
+        monkeypatch.setattr(session, "MAX_RETAINED_BYTES", 1)
         await group.until(advanced)
     await group.until(lambda: group["other"].live)
     assert group["other"].rows == ["1\t0\t\\N"]

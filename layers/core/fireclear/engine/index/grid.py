@@ -14,7 +14,7 @@ from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, 
 Hit = tuple[int, dict[Any, None]]  # a row's place, and the owners of its boxes, which rows share
 
 
-class Entry(Struct, eq=False, gc=False):
+class IndexedBox(Struct, eq=False, gc=False):
     """A box, by its spans along each axis."""
 
     owner: Any
@@ -88,18 +88,18 @@ class Axis:
 
 
 class Grid:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[IndexedBox]) -> None:
         listed = list(entries)
         self._entries: list[Any] = listed  # by the number of their bit; None where it is free
         self._axes = [Axis(sides) for sides in zip(*(e.sides for e in listed), strict=True)]
         self._used = (1 << len(listed)) - 1
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: IndexedBox) -> None:
         number = (~self._used & (self._used + 1)).bit_length() - 1  # the lowest free bit
         self._entries[number : number + 1] = [entry]
         self._flip(entry, 1 << number)
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: IndexedBox) -> None:
         number = self._entries.index(entry)
         self._entries[number] = None
         self._flip(entry, 1 << number)
@@ -126,7 +126,7 @@ class Grid:
             yield self._entries[number].owner
             mask ^= 1 << number
 
-    def _flip(self, entry: Entry, bit: int) -> None:
+    def _flip(self, entry: IndexedBox, bit: int) -> None:
         self._used ^= bit
         for axis, spans in zip(self._axes, entry.sides, strict=True):
             axis.flip(spans, bit)

@@ -6,7 +6,7 @@ from typing import Any
 from fireclear.engine.index.boxes import Sides
 
 
-class Sieve:
+class Prefilter:
     """For each value on the `exact` axis, bounds around its boxes on the `ranged` axis.
 
     Bounds only widen, until their last box goes. None is no bound.

@@ -14,8 +14,8 @@ from typing import Generic, Literal, TypeVar
 from fireclear.conditions.nodes import Cell, Condition, Constant, Like, walk
 from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, above, below, boxes
 from fireclear.engine.index.dimensions import Dimension, Ratio, Reading, Sum, Truth
-from fireclear.engine.index.grid import Entry, Grid, Hit
-from fireclear.engine.index.prefilter import Sieve
+from fireclear.engine.index.grid import Grid, Hit, IndexedBox
+from fireclear.engine.index.prefilter import Prefilter
 
 LEAF_SIZE = 1024  # boxes, of which one with a long list counts as several
 POPULAR = 8  # boxes that must ask for a peculiar dimension before it is worth a pass over the rows
@@ -30,7 +30,7 @@ Hits = dict[int, dict[Owner, None]]  # by place, the owners that may be true of 
 class Node:
     """A leaf, or two halves that are divided at `middle` along `axis`."""
 
-    def __init__(self, entries: Sequence[tuple[Entry, int]] = (), axis: int = 0) -> None:
+    def __init__(self, entries: Sequence[tuple[IndexedBox, int]] = (), axis: int = 0) -> None:
         self.weights = dict(entries)
         self.weight = sum(self.weights.values())
         self.grid: Grid | None = None  # built in one go when it is first needed
@@ -45,19 +45,19 @@ class Node:
         turns = [(self.axis + turn) % axes for turn in range(axes)]
         axis = self.axis = min(turns, key=lambda axis: _overlap(sample, axis))
         self.middle = sorted(_rank(entry, axis) for entry in sample)[len(sample) // 2]
-        halves: list[list[tuple[Entry, int]]] = [[], []]
+        halves: list[list[tuple[IndexedBox, int]]] = [[], []]
         for item in self.weights.items():
             halves[_rank(item[0], axis) >= self.middle].append(item)
         self.halves = [Node(half, axis + 1) for half in halves]
         self.weights, self.weight, self.grid = {}, 0, None
 
 
-def _rank(entry: Entry, axis: int) -> Rank:
+def _rank(entry: IndexedBox, axis: int) -> Rank:
     spans = entry.sides[axis]
     return spans[0][0] if spans[0][0] != BOTTOM else spans[0][1], entry.serial
 
 
-def _overlap(entries: list[Entry], axis: int) -> tuple[int, bool]:
+def _overlap(entries: list[IndexedBox], axis: int) -> tuple[int, bool]:
     """How many of the lower half reach into the upper, and whether they are all alike."""
     sides = sorted(entry.sides[axis] for entry in entries)
     half = len(sides) // 2
@@ -70,36 +70,36 @@ class Tree:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.root = Node()
-        self._leaves: list[Entry] = []
+        self._leaves: list[IndexedBox] = []
         self._grid: Grid | None = None
         self._outline: Sides = ()
         exact = [at for at, (_, form) in enumerate(shape) if form == "points"]
         ranged = [at for at, (_, form) in enumerate(shape) if form not in ("points", "unbounded")]
-        self._sieve = Sieve(exact[0], ranged[0]) if exact and ranged else None
+        self._prefilter = Prefilter(exact[0], ranged[0]) if exact and ranged else None
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: IndexedBox) -> None:
         leaf = self._path(entry)[-1]
         weight = leaf.weights[entry] = 1 + sum(map(len, entry.sides)) // 64
         leaf.weight += weight
         if leaf.grid:
             leaf.grid.add(entry)
-        if self._sieve:
-            self._sieve.add(entry.sides)
+        if self._prefilter:
+            self._prefilter.add(entry.sides)
         self._grid = None
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: IndexedBox) -> None:
         *parents, leaf = self._path(entry)
         leaf.weight -= leaf.weights.pop(entry)
         if leaf.grid:
             leaf.grid.remove(entry)
-        if self._sieve:
-            self._sieve.remove(entry.sides)
+        if self._prefilter:
+            self._prefilter.remove(entry.sides)
         if parents and not leaf.weights:  # the other half takes its parent's place
             parents[-1].halves.remove(leaf)
             vars(parents[-1]).update(vars(parents[-1].halves[0]))
         self._grid = None
 
-    def _path(self, entry: Entry) -> list[Node]:
+    def _path(self, entry: IndexedBox) -> list[Node]:
         path = [node := self.root]
         while node.halves:
             path.append(node := node.halves[_rank(entry, node.axis) >= node.middle])
@@ -114,7 +114,7 @@ class Tree:
                 nodes += node.halves
                 if node.weights:
                     node.grid = node.grid or Grid(node.weights)
-                    self._leaves.append(Entry(node.grid, node.grid.outline()))
+                    self._leaves.append(IndexedBox(node.grid, node.grid.outline()))
             self._grid = Grid(self._leaves)
             self._outline = self._grid.outline()
         return self._grid
@@ -128,7 +128,9 @@ class Tree:
                 if not extent or above(extent[1]) <= low or below(extent[0]) >= high:
                     return
         columns = [reading.along(dimension) for dimension, _ in self.shape]
-        places = self._sieve.passing(columns, reading.places) if self._sieve else reading.places
+        places = (
+            self._prefilter.passing(columns, reading.places) if self._prefilter else reading.places
+        )
         if len(self._leaves) == 1:
             yield self._leaves[0].owner.search(columns, places)
             return
@@ -143,7 +145,7 @@ class Tree:
 class Index(Generic[Owner]):
     def __init__(self) -> None:
         self._trees: dict[Shape, Tree] = {}
-        self._entries: dict[Owner, list[tuple[Tree, Entry]]] = {}
+        self._entries: dict[Owner, list[tuple[Tree, IndexedBox]]] = {}
         self._asked: Counter[Dimension] = Counter()
         self._peculiar: dict[Owner, list[Dimension]] = {}
         self._serials = count()
@@ -162,7 +164,7 @@ class Index(Generic[Owner]):
                 box = {d: spans for d, spans in box.items() if d not in rare} or box
             shape = tuple(zip(box, map(_form, box.values()), strict=True))
             tree = self._trees.get(shape) or self._trees.setdefault(shape, Tree(shape))
-            entry = Entry(owner, tuple(box.values()), next(self._serials))
+            entry = IndexedBox(owner, tuple(box.values()), next(self._serials))
             tree.add(entry)
             entries.append((tree, entry))
 

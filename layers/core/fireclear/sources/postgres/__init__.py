@@ -6,7 +6,7 @@ from fireclear.model.schema import Schema
 from fireclear.model.sources import SourceConfig
 from fireclear.sources.messages import Cursor
 from fireclear.sources.postgres import catalog, publication, server, slot
-from fireclear.sources.postgres.readiness import Table
+from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import group
 from fireclear.sources.postgres.session import follow
 
@@ -18,7 +18,7 @@ async def describe(name: str, config: SourceConfig) -> Schema:
         await server.check(connection, config.url)
         await slot.check_room(connection)
         entry = await catalog.read(connection, config.table or name, config.publication)
-        return Table.of(entry, config).schema
+        return FollowedTable.of(entry, config).schema
 
 
 async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:

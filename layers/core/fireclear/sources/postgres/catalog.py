@@ -169,7 +169,7 @@ class Attribute(Struct):
     labels: list[str]  # an enum's
 
 
-class Member(Struct):
+class PublishedTable(Struct):
     """A table's entry in a publication."""
 
     oid: int
@@ -185,11 +185,11 @@ class Publication(Struct):
     version: str
     complete: bool
     via_root: bool
-    members: list[Member]  # those listed among the table, its ancestors and its partitions
-    routes: list[Member]  # the ways in which the whole table is published
+    members: list[PublishedTable]  # those listed among the table, its ancestors and its partitions
+    routes: list[PublishedTable]  # the ways in which the whole table is published
 
 
-class Entry(Struct):
+class CatalogTable(Struct):
     relations: list[Relation]  # the table, then its partitions
     attributes: list[Attribute]
     publication: Publication | None
@@ -236,10 +236,10 @@ class Missing(SourceError):
     pass
 
 
-async def read(connection: Connection, table: str, publication: str | None) -> Entry:
+async def read(connection: Connection, table: str, publication: str | None) -> CatalogTable:
     if oid := await find(connection, table):
         for entry in await server.select(
-            connection, Entry, _ENTRY, oid=oid, publication=publication
+            connection, CatalogTable, _ENTRY, oid=oid, publication=publication
         ):
             return entry
     raise Missing(f"there is no table '{table}'{suggestion(table, await tables(connection))}")

@@ -21,7 +21,7 @@ from fireclear.sources.messages import (
     digest,
 )
 from fireclear.sources.postgres.pgoutput import Changes
-from fireclear.sources.postgres.readiness import Table
+from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
 from fireclear.sources.postgres.snapshot import Snapshot
 
@@ -31,7 +31,7 @@ _POSITION = re.compile(r"(\w+):(\w+):(\d+)")
 class Feed:
     def __init__(self, cursor: Cursor, history: str) -> None:
         self.cursor, self.name = cursor, cursor.name
-        self.table: Table | None = None  # None while it is not ready
+        self.table: FollowedTable | None = None  # None while it is not ready
         self.problem: str | None = None
         self.retry_at = 0.0
         self.lsn: Lsn | None = None  # all before this was yielded; None if there is no resuming
@@ -52,9 +52,9 @@ class Feed:
 
     @property
     def durable(self) -> Lsn:
-        return 0 if self.cursor.held else self._read(self.cursor.committed)[1] or 0
+        return 0 if self.cursor.retain_log else self._read(self.cursor.committed)[1] or 0
 
-    def adopt(self, table: Table) -> Iterator[Message]:
+    def adopt(self, table: FollowedTable) -> Iterator[Message]:
         """Start from the cursor, unless this is the table as we know it."""
         known, self.table = self.table, table
         if table.is_like(known):

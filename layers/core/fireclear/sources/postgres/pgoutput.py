@@ -8,7 +8,7 @@ from operator import itemgetter
 from fireclear.clock import SECOND, Micros
 from fireclear.errors import SourceError
 from fireclear.rows.codec import Key, Row, Step
-from fireclear.sources.postgres.readiness import Table
+from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
 
 EPOCH = 946_684_800 * SECOND  # PostgreSQL counts from 2000
@@ -43,7 +43,7 @@ Cells = Sequence[bytes]
 class Changes:
     """One table's part of the stream."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: FollowedTable) -> None:
         self.table = table
         # Before this place it may have only so many columns. Those added since are then NULL.
         self.narrower: tuple[int, Lsn] = 0, 0

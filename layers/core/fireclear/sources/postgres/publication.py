@@ -6,7 +6,7 @@ from psycopg.sql import SQL, Identifier
 
 from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import catalog, server
-from fireclear.sources.postgres.catalog import Entry
+from fireclear.sources.postgres.catalog import CatalogTable
 
 _MEMBERS = """
     SELECT r.prrelid, r.prrelid::regclass
@@ -14,7 +14,7 @@ _MEMBERS = """
 """
 
 
-def problems(entry: Entry, given: str | None, columns: list[str]) -> Iterator[str]:
+def problems(entry: CatalogTable, given: str | None, columns: list[str]) -> Iterator[str]:
     """`given` is the name of an administrator's publication, if the source has one."""
     table, found = entry.root.name, entry.publication
     if given is None and not entry.published:
@@ -51,7 +51,7 @@ def problems(entry: Entry, given: str | None, columns: list[str]) -> Iterator[st
             yield f"{subject} leaves out {what} of {member.name}; run: {fix}"
 
 
-async def enlist(url: str, name: str, entry: Entry) -> None:
+async def enlist(url: str, name: str, entry: CatalogTable) -> None:
     """Add a table that is ready to our publication."""
     # Partitions publish under their own names, or truncating one would send nothing.
     verb = "ALTER PUBLICATION {name} ADD" if entry.publication else "CREATE PUBLICATION {name} FOR"
@@ -60,7 +60,7 @@ async def enlist(url: str, name: str, entry: Entry) -> None:
         await server.run(connection, statement, name=Identifier(name), table=SQL(entry.root.name))
 
 
-async def spare(url: str, name: str, entry: Entry) -> None:
+async def spare(url: str, name: str, entry: CatalogTable) -> None:
     """Take a table out if it has lost its replica identity: being published fails its UPDATEs."""
     members = entry.publication.members if entry.publication else []
     listed = any(member.relation == entry.root.oid for member in members)

@@ -11,7 +11,7 @@ from fireclear.model.sources import SourceConfig
 from fireclear.sources import libpq
 from fireclear.sources.messages import digest
 from fireclear.sources.postgres import publication
-from fireclear.sources.postgres.catalog import Attribute, Entry
+from fireclear.sources.postgres.catalog import Attribute, CatalogTable
 
 _KINDS = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 
@@ -21,7 +21,7 @@ class NotReady(SourceError):
 
 
 @dataclass(frozen=True)
-class Table:
+class FollowedTable:
     """A table that is ready."""
 
     name: str  # qualified and quoted
@@ -33,7 +33,7 @@ class Table:
     storage: str  # its partitions, and what each logs
 
     @classmethod
-    def of(cls, entry: Entry, config: SourceConfig) -> "Table":
+    def of(cls, entry: CatalogTable, config: SourceConfig) -> "FollowedTable":
         """Raises NotReady with everything that is wrong."""
         root = entry.root
         if root.kind not in ("r", "p"):
@@ -71,7 +71,7 @@ class Table:
         widths = range(len(self.attributes), 0, -1)
         return next((width for width in widths if self._shape(width) == shape), None)
 
-    def is_like(self, other: "Table | None") -> bool:
+    def is_like(self, other: "FollowedTable | None") -> bool:
         return other is not None and (self.lineage, self.shape) == (other.lineage, other.shape)
 
     def _shape(self, width: int) -> str:
@@ -80,7 +80,7 @@ class Table:
         return digest(self.schema.columns[:width], versions, self.storage)
 
 
-def _marks(entry: Entry, schema: Schema) -> tuple[str, str]:
+def _marks(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
     found = entry.publication
     published = found and [found.oid, found.version, found.routes, found.members]
     # Published through its root, a partition is truncated in silence: only its file changes.
@@ -92,7 +92,7 @@ def _marks(entry: Entry, schema: Schema) -> tuple[str, str]:
     return digest(entry.root.oid, schema.primary_key, published), digest(relations)
 
 
-def _used(entry: Entry, key: list[str], config: SourceConfig) -> list[Attribute]:
+def _used(entry: CatalogTable, key: list[str], config: SourceConfig) -> list[Attribute]:
     by_name = {attribute.name: attribute for attribute in entry.attributes}
     names = dict.fromkeys([*key, *(config.columns or by_name)])
     for name in names:
@@ -116,7 +116,7 @@ def _discovered(attribute: Attribute) -> Column:
     return Column(attribute.name, type)
 
 
-def _key_problems(entry: Entry, key: list[str]) -> Iterator[str]:
+def _key_problems(entry: CatalogTable, key: list[str]) -> Iterator[str]:
     root, by_name = entry.root, {attribute.name: attribute for attribute in entry.attributes}
     if not key:
         fix = "ADD COLUMN id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
@@ -143,7 +143,7 @@ def _key_problems(entry: Entry, key: list[str]) -> Iterator[str]:
         )
 
 
-def _storage_problems(entry: Entry, key: list[str], used: list[Attribute]) -> Iterator[str]:
+def _storage_problems(entry: CatalogTable, key: list[str], used: list[Attribute]) -> Iterator[str]:
     name = entry.root.name
     for leaf in entry.leaves:
         if leaf.kind != "r":
@@ -181,7 +181,7 @@ def _declaration(columns: list[Column]) -> str:
     return f"{text} and `enums: {json.dumps(enums, ensure_ascii=False)}`" if enums else text
 
 
-def _right_problems(entry: Entry, used: list[Attribute]) -> Iterator[str]:
+def _right_problems(entry: CatalogTable, used: list[Attribute]) -> Iterator[str]:
     name, role = entry.root.name, entry.role
     if not entry.reachable:
         fix = f"GRANT USAGE ON SCHEMA {entry.namespace} TO {role};"

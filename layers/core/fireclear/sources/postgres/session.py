@@ -15,21 +15,21 @@ from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import Cursor, Message, Retained
 from fireclear.sources.postgres import catalog, publication, replication, server, slot, snapshot
 from fireclear.sources.postgres.feed import Feed
-from fireclear.sources.postgres.readiness import NotReady, Table
+from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 from fireclear.sources.postgres.replication import TICK_SECONDS, Replication
 from fireclear.sources.postgres.server import Lsn
 
 REVIEW_SECONDS = 1.0
 RETRY_SECONDS = 3.0
 GATHER_SECONDS = 2.0  # for sources that are recovering: each that joins starts the loads again
-MAX_HELD_BYTES = 2**30  # of log, for a table whose load keeps failing; then it gets a gap
+MAX_RETAINED_BYTES = 2**30  # of log, for a table whose load keeps failing; then it gets a gap
 
 _REVIEW_SHARE = 0.05  # of our time, however many tables there are
 
 
 async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
     deadline = time.monotonic() + GATHER_SECONDS
-    while any(cursor.held for cursor in cursors) and time.monotonic() < deadline:
+    while any(cursor.retain_log for cursor in cursors) and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
     url = server.shared_url(cursors)
     async with server.connect(url) as connection:
@@ -50,7 +50,7 @@ class _Session:
         self._stream: Replication | None = None
         self._streaming = AsyncExitStack()
         self._loader: asyncio.Task[list[snapshot.Outcome]] | None = None
-        self._loading: list[tuple[Feed, Table]] = []
+        self._loading: list[tuple[Feed, FollowedTable]] = []
         self._review_at = self._tick_at = 0.0
         self._present: Micros = 0  # a table is live once it has replayed this far
         self._retained = 0
@@ -107,7 +107,7 @@ class _Session:
         for feed in self._feeds:
             yield Retained(feed.name, self._retained)
 
-    async def _examine(self, feed: Feed) -> Table | str:
+    async def _examine(self, feed: Feed) -> FollowedTable | str:
         """The table, published if it is ours to publish, or why it cannot be followed."""
         config = feed.cursor.config
         for _ in range(2):
@@ -117,7 +117,7 @@ class _Session:
                 return str(error)
             try:
                 try:
-                    table = Table.of(entry, config)
+                    table = FollowedTable.of(entry, config)
                 except NotReady as error:
                     if config.publication is None:
                         await publication.spare(self._url, self._name, entry)
@@ -151,11 +151,11 @@ class _Session:
 
     def _holders(self) -> list[Feed]:
         """The tables for which the log is kept."""
-        patient = self._retained < MAX_HELD_BYTES
+        patient = self._retained < MAX_RETAINED_BYTES
         return [
             feed
             for feed in self._feeds
-            if feed.cursor.held or (feed.table and (patient or not feed.problem))
+            if feed.cursor.retain_log or (feed.table and (patient or not feed.problem))
         ]
 
     def _durable(self) -> Lsn:

@@ -13,7 +13,7 @@ from fireclear.rows.codec import Row
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import server, slot
-from fireclear.sources.postgres.readiness import Table
+from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
 
 WAIT_SECONDS = 60  # for an open transaction, a lock or the next row
@@ -36,7 +36,7 @@ class Snapshot(NamedTuple):
 Outcome = Snapshot | SourceError | None  # None: take it again
 
 
-async def take(url: str, name: str, tables: Sequence[Table]) -> list[Outcome]:
+async def take(url: str, name: str, tables: Sequence[FollowedTable]) -> list[Outcome]:
     """One outcome for each table. The durable slot `name` is made first, if it is missing."""
     outcomes: list[Outcome] = []
     at_fault = len(tables)
@@ -82,7 +82,7 @@ async def _create(connection: Connection, slot: str) -> Lsn:
     return server.lsn_from(lsn)
 
 
-async def _copy(connection: Connection, table: Table) -> list[Row]:
+async def _copy(connection: Connection, table: FollowedTable) -> list[Row]:
     # A table that merely inherits is not published with its parent, but a partition is.
     only = SQL("" if table.partitioned else "ONLY")
     columns = SQL(", ").join(map(Identifier, table.schema.names))

@@ -22,8 +22,8 @@ from pydantic import TypeAdapter, ValidationError
 from fireclear.errors import FireclearError, Invalid, NotFound
 from fireclear.model.fields import Name, cause_of
 from fireclear.service import edits, sources, tokens, triggers
-from fireclear.service.sources import Known
-from fireclear.service.triggers import View
+from fireclear.service.sources import SourceDetails
+from fireclear.service.triggers import TriggerDetails
 from fireclear.web import http, problems
 from fireclear.web.graphql import documents, schema
 
@@ -79,9 +79,11 @@ class _Stop(BaseException):
 
 
 class _Request:
-    def __init__(self, known: dict[str, Known], admin: bool) -> None:
+    def __init__(self, known: dict[str, SourceDetails], admin: bool) -> None:
         self.known, self.admin = known, admin
-        self.results: dict[str, View | Exception] = {}  # of mutations, by their response key
+        self.results: dict[
+            str, TriggerDetails | Exception
+        ] = {}  # of mutations, by their response key
         self._reads = self._listed = self._bytes = 0
 
     def spend(self, size: int) -> None:
@@ -100,7 +102,9 @@ class _Request:
         except NotFound:
             return None
 
-    def _list(self, source: Known, limit: int | None = None, after: str | None = None) -> Any:
+    def _list(
+        self, source: SourceDetails, limit: int | None = None, after: str | None = None
+    ) -> Any:
         if limit is not None and not 1 <= limit <= MAX_LISTED:
             raise Invalid(f"limit: it is from 1 to {MAX_LISTED:,}")
         total = source.source.triggers

@@ -16,9 +16,9 @@ from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
 from fireclear.model.events import Shown
 from fireclear.rows.codec import Codec, Key, Row, Step
-from fireclear.store.entries import Record
+from fireclear.store.journal_entries import AlertState
 from fireclear.store.status import ALERTS_SCHEMA, SOURCES, Status
-from fireclear.stream.runner import Follower
+from fireclear.stream.runner import Runner
 
 log = logging.getLogger(__name__)
 
@@ -29,62 +29,62 @@ _TICK_SECONDS = 1  # moves the clock, for conditions on `age(since)`
 class _Listing:
     """One source's alerts: which have a row, and which of them need another look."""
 
-    def __init__(self, follower: Follower) -> None:
-        self.follower: Follower | None = follower  # None once the source is removed
+    def __init__(self, runner: Runner) -> None:
+        self.runner: Runner | None = runner  # None once the source is removed
         self.listed: dict[Key, dict[str, str]] = {}  # row's key -> trigger's id -> alert's id
         self.stale: set[tuple[str, Key]] = set()
         self._labels: dict[str, dict[str, str]] = {}  # as the rows have them, by trigger's id
         self._state: object = None
         self._change = 0
 
-    def note(self, follower: Follower, transitions: list[Transition]) -> None:
-        state = follower, follower.engine, follower.status.status
-        if state != self._state or self._was_relabelled(follower):
-            self.reset(follower)
+    def note(self, runner: Runner, transitions: list[Transition]) -> None:
+        state = runner, runner.engine, runner.status.status
+        if state != self._state or self._was_relabelled(runner):
+            self.reset(runner)
             self._state = state
         self.stale.update((each.trigger.id, each.key) for each in transitions)
-        for key in follower.engine.touched if follower.engine else ():
+        for key in runner.engine.touched if runner.engine else ():
             self.stale.update((trigger_id, key) for trigger_id in self.listed.get(key, ()))
 
-    def reset(self, follower: Follower | None) -> None:
-        self.follower, self._labels = follower, {}
-        self.stale.update(follower.ledger.records if follower else ())
+    def reset(self, runner: Runner | None) -> None:
+        self.runner, self._labels = runner, {}
+        self.stale.update(runner.ledger.records if runner else ())
         self.stale.update((id, key) for key, alerts in self.listed.items() for id in alerts)
 
-    def _was_relabelled(self, follower: Follower) -> bool:
+    def _was_relabelled(self, runner: Runner) -> bool:
         """An edit that changes only a trigger's labels makes no transition."""
-        seen, self._change = self._change, follower.committer.change
+        seen, self._change = self._change, runner.committer.change
         return seen != self._change and any(
-            id in follower.triggers and follower.triggers[id].labels != labels
+            id in runner.triggers and runner.triggers[id].labels != labels
             for id, labels in self._labels.items()
         )
 
     def take(self, codec: Codec) -> tuple[list[Row], list[Key]]:
         """Some of the stale alerts, as rows to write and keys to delete."""
-        rows, deleted, follower = [], [], self.follower
+        rows, deleted, runner = [], [], self.runner
         for _ in range(min(_SLICE, len(self.stale))):
             trigger_id, key = self.stale.pop()
-            record = follower.ledger.records.get((trigger_id, key)) if follower else None
-            if follower and record and record.opened_at is not None:
+            record = runner.ledger.records.get((trigger_id, key)) if runner else None
+            if runner and record and record.opened_at is not None:
                 self.listed.setdefault(key, {})[trigger_id] = record.alert_id
-                rows.append(codec.encode(self._alert(follower, record, record.opened_at)))
+                rows.append(codec.encode(self._alert(runner, record, record.opened_at)))
             elif alert_id := self.listed.get(key, {}).pop(trigger_id, None):
                 deleted.append(alert_id)
                 if not self.listed[key]:
                     del self.listed[key]
         return rows, deleted
 
-    def _alert(self, follower: Follower, record: Record, since: clock.Micros) -> dict[str, Any]:
-        engine = follower.engine
+    def _alert(self, runner: Runner, record: AlertState, since: clock.Micros) -> dict[str, Any]:
+        engine = runner.engine
         if engine and (row := engine.rows.get(record.key)):
             shown = Shown(engine.codec.data(record.key), engine.codec.data(row), {})
         else:  # not loaded since a restart
             shown = msgspec.json.decode(record.shown, type=Shown)
-        trigger = follower.triggers.get(record.trigger_id)
+        trigger = runner.triggers.get(record.trigger_id)
         labels = self._labels[record.trigger_id] = trigger.labels if trigger else shown.labels
         return {
             "alert_id": record.alert_id,
-            "source": follower.name,
+            "source": runner.name,
             "trigger_name": record.trigger_name,
             "severity": labels.get("severity"),
             "since": clock.iso(since),
@@ -95,16 +95,16 @@ class _Listing:
 
 
 class OpenAlerts:
-    """It has the attributes of a Follower that subscriptions use."""
+    """It has the attributes of a Runner that subscriptions use."""
 
     def __init__(
-        self, followers: Mapping[str, Follower], on_change: Callable[["OpenAlerts"], None]
+        self, runners: Mapping[str, Runner], on_change: Callable[["OpenAlerts"], None]
     ) -> None:
         self.engine: Engine | None = None
         self.status = Status(schema=ALERTS_SCHEMA)
         self.lock = asyncio.Lock()
         self.closed = False
-        self._followers, self._on_change = followers, on_change
+        self._runners, self._on_change = runners, on_change
         self._listings: dict[str, _Listing] = {}
         self._users = 0
         self._more = asyncio.Event()
@@ -112,8 +112,8 @@ class OpenAlerts:
     @property
     def is_starting(self) -> bool:
         """Loading only because it has just come into use, which is no outage."""
-        recovered = all(follower.recovered for follower in self._followers.values())
-        return recovered and SOURCES in self._followers and self.status.status == "loading"
+        recovered = all(runner.recovered for runner in self._runners.values())
+        return recovered and SOURCES in self._runners and self.status.status == "loading"
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -130,14 +130,14 @@ class OpenAlerts:
                 self.engine, self.status.status = None, "loading"
                 self._on_change(self)
 
-    def note(self, follower: Follower, transitions: list[Transition]) -> None:
+    def note(self, runner: Runner, transitions: list[Transition]) -> None:
         if not self._users:
             return
-        shown, listing = self._followers.get(follower.name), self._listings.get(follower.name)
-        if shown is follower and follower.recovered:
-            listing = self._listings[follower.name] = listing or _Listing(follower)
-            listing.note(follower, transitions)
-        elif listing and listing.follower and not shown:
+        shown, listing = self._runners.get(runner.name), self._listings.get(runner.name)
+        if shown is runner and runner.recovered:
+            listing = self._listings[runner.name] = listing or _Listing(runner)
+            listing.note(runner, transitions)
+        elif listing and listing.runner and not shown:
             listing.reset(None)
         if self.status.status != "live" or (listing and listing.stale):
             self._more.set()
@@ -154,13 +154,13 @@ class OpenAlerts:
         engine = self.engine = Engine(ALERTS_SCHEMA)
         for _ in engine.load([], clock.now(), gap=False):
             pass
-        for follower in self._followers.values():
-            self.note(follower, [])
+        for runner in self._runners.values():
+            self.note(runner, [])
         while True:
             self._more.clear()
             stale = [listing for listing in self._listings.values() if listing.stale]
             # A source that is added later has no alerts yet, so once complete it stays so.
-            if not stale and SOURCES in self._followers.keys() <= self._listings.keys():
+            if not stale and SOURCES in self._runners.keys() <= self._listings.keys():
                 self.status.status = "live"
             for listing in stale:
                 self._step(engine, *listing.take(engine.codec))

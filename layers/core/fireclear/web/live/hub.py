@@ -11,7 +11,7 @@ from fireclear.engine.transitions import Transition
 from fireclear.engine.watch import Watch
 from fireclear.model.schema import Schema
 from fireclear.store.status import ALERTS, ALERTS_SCHEMA, SOURCES
-from fireclear.stream.runner import Follower
+from fireclear.stream.runner import Runner
 from fireclear.stream.task import StreamTask
 from fireclear.web.live.alerts import OpenAlerts
 from fireclear.web.live.connection import Connection
@@ -19,34 +19,34 @@ from fireclear.web.live.view import Filter, View
 
 log = logging.getLogger(__name__)
 
-Source = Follower | OpenAlerts
+LiveSource = Runner | OpenAlerts
 
 
 class Hub:
     def __init__(self, task: StreamTask) -> None:
         self.connections: set[Connection] = set()
         self.views: dict[Watch, View] = {}
-        self.alerts = OpenAlerts(task.followers, self._changed)
+        self.alerts = OpenAlerts(task.runners, self._changed)
         self._task = task
         self._shared: dict[tuple[Engine, Filter], View] = {}
         self._dropping: set[asyncio.Task[None]] = set()
-        self._states: WeakKeyDictionary[Source, Hashable] = WeakKeyDictionary()
+        self._states: WeakKeyDictionary[LiveSource, Hashable] = WeakKeyDictionary()
         self._waiting: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._turn = asyncio.Lock()
         task.observers.append(self._observe)
 
     def admit(self, connection: Connection) -> None:
         """Close it, unless this task is the active one."""
-        built_in = self._task.followers.get(SOURCES)  # the first to know that a term is ending
+        built_in = self._task.runners.get(SOURCES)  # the first to know that a term is ending
         if not self._task.active or (built_in and built_in.closed):
             connection.close(1013, "this stream task is standing by; connect again")
 
-    def source(self, name: str) -> Source | None:
-        return self.alerts if name == ALERTS else self._task.followers.get(name)
+    def source(self, name: str) -> LiveSource | None:
+        return self.alerts if name == ALERTS else self._task.runners.get(name)
 
     def schemas(self) -> dict[str, Schema | None]:
         """None for a source that has never described itself."""
-        followed = {name: each.status.schema for name, each in self._task.followers.items()}
+        followed = {name: each.status.schema for name, each in self._task.runners.items()}
         return followed | {ALERTS: ALERTS_SCHEMA}
 
     def when(self, condition: Callable[[], bool]) -> asyncio.Future[None]:
@@ -76,7 +76,7 @@ class Hub:
             await asyncio.sleep(0)
 
     @contextmanager
-    def view(self, source: Source, engine: Engine, wanted: Filter) -> Iterator[View]:
+    def view(self, source: LiveSource, engine: Engine, wanted: Filter) -> Iterator[View]:
         """Enter it with the source's lock held."""
         view = self._shared.get((engine, wanted)) or View(engine, wanted)
         self.views[view.watch] = view
@@ -94,7 +94,7 @@ class Hub:
                 self._dropping.add(dropping)
                 dropping.add_done_callback(self._dropping.remove)
 
-    async def _drop(self, source: Source, view: View) -> None:
+    async def _drop(self, source: LiveSource, view: View) -> None:
         emptying = view.engine.empty(view.watch)
         while True:
             async with source.lock:
@@ -102,11 +102,11 @@ class Hub:
                     return view.engine.unwatch(view.watch)
             await self.turn()
 
-    def _observe(self, follower: Follower, transitions: list[Transition]) -> None:
-        self.alerts.note(follower, transitions)
-        self._changed(follower)
+    def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
+        self.alerts.note(runner, transitions)
+        self._changed(runner)
 
-    def _changed(self, source: Source) -> None:
+    def _changed(self, source: LiveSource) -> None:
         if source.engine and not source.closed:  # a closed one may have stopped in mid-load
             self._dispatch(source.engine)
         if (state := _state(source)) != self._states.get(source):
@@ -119,15 +119,15 @@ class Hub:
 
     def _dispatch(self, engine: Engine) -> None:
         try:
-            for watch in engine.stirred:
+            for watch in engine.changed_watches:
                 if view := self.views.get(watch):
                     view.dispatch()
         except Exception:  # nobody may go on as if nothing was missed
             log.exception("Could not send changes to subscribers")
             for connection in self.connections:
                 connection.close(1011, "changes were lost; connect again")
-        engine.stirred.clear()
+        engine.changed_watches.clear()
 
 
-def _state(source: Source) -> Hashable:
+def _state(source: LiveSource) -> Hashable:
     return id(source.engine), source.status.status, source.closed

@@ -15,7 +15,7 @@ from fireclear.model.schema import Schema
 from fireclear.rows.codec import Key, Row
 from fireclear.web.live.batch import BATCH_CHANGES, Batch, Encoder
 from fireclear.web.live.connection import Connection, Id, frame
-from fireclear.web.live.hub import Hub, Source
+from fireclear.web.live.hub import Hub, LiveSource
 from fireclear.web.live.view import Filter, View
 
 _NEW_SOURCE_SECONDS = 0.5  # the stream task polls for sources, so it may not know of one yet
@@ -60,25 +60,25 @@ class Subscription:
             await self._hub.change(name)
         return schema
 
-    async def expect(self, name: str, schema: Schema) -> Source:
+    async def expect(self, name: str, schema: Schema) -> LiveSource:
         """The source, as long as it has this schema."""
         if await self.described(name) != schema:
             raise Conflict(f"the columns of source '{name}' have changed; subscribe again")
         return self._source(name)
 
-    async def live(self, name: str, schema: Schema) -> Source:
+    async def live(self, name: str, schema: Schema) -> LiveSource:
         while not is_live(source := await self.expect(name, schema)):
             await self._hub.change(name)
         return source
 
-    def _source(self, name: str) -> Source:
+    def _source(self, name: str) -> LiveSource:
         if source := self._hub.source(name):
             return source
         raise NotFound(f"the source '{name}' was removed")
 
     async def follow(
         self,
-        source: Source,
+        source: LiveSource,
         wanted: Filter,
         encoder: Encoder,
         through_outages: bool,
@@ -109,7 +109,7 @@ class Subscription:
 
     async def _send(
         self,
-        source: Source,
+        source: LiveSource,
         engine: Engine,
         wanted: Filter,
         encoder: Encoder,
@@ -134,7 +134,9 @@ class Subscription:
                 self._more.clear()
                 await self._more.wait()
 
-    async def _load(self, source: Source, view: View, keys: list[Key], encoder: Encoder) -> None:
+    async def _load(
+        self, source: LiveSource, view: View, keys: list[Key], encoder: Encoder
+    ) -> None:
         """Send the rows as they were on joining, since the changes after that are in the queue."""
         pinned = self._pinned
         assert pinned is not None
@@ -176,5 +178,5 @@ class Subscription:
             self._more.set()
 
 
-def is_live(source: Source) -> bool:
+def is_live(source: LiveSource) -> bool:
     return source.status.status == "live" and not source.closed

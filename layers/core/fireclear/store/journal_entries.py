@@ -7,7 +7,7 @@ from fireclear.engine.transitions import State
 from fireclear.model.events import EventType
 
 
-class Record(msgspec.Struct, array_like=True, gc=False):
+class AlertState(msgspec.Struct, array_like=True, gc=False):
     """The state of one trigger for one row."""
 
     trigger_id: str
@@ -20,8 +20,8 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     shown: bytes  # an events.Shown
 
 
-class Change(msgspec.Struct, array_like=True, gc=False):
-    record: Record
+class StateChange(msgspec.Struct, array_like=True, gc=False):
+    record: AlertState
     sequence: int = 0  # 0 if nothing outside the journal needs to know, as when a hold starts
     event_type: EventType | None = None
     body: bytes = b""
@@ -29,6 +29,6 @@ class Change(msgspec.Struct, array_like=True, gc=False):
 
 
 class Entry(msgspec.Struct):
-    changes: list[Change]
+    changes: list[StateChange]
     open_alerts: dict[str, int]  # the counts that changed, by trigger id
-    checkpoint: list[Record] | None = None  # every state but CALM, after these changes
+    checkpoint: list[AlertState] | None = None  # every state but CALM, after these changes
