@@ -12,6 +12,8 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 UNITS = {"d": DAY, "h": 3_600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1_000}
 
+MAX_SKEW = 60 * SECOND  # a database's clock that is further than this from ours is not followed
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = _EPOCH.replace(tzinfo=None)
 _MICROSECOND = timedelta(microseconds=1)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fireclear.clock import Micros
+from fireclear.clock import SECOND, Micros
 from fireclear.model.schema import Schema
 from fireclear.model.sources import SourceConfig
 from fireclear.rows.codec import Key, Row, Step
@@ -102,4 +102,21 @@ class Retained(NamedTuple):
     bytes: int
 
 
-Message = Described | Load | Steps | Live | Down | Notice | Retained
+class ClockSkew(NamedTuple):
+    """The database's clock is more than MAX_SKEW from ours, so the source runs on ours."""
+
+    source: str
+    ahead_by: Micros  # negative if it is behind, and 0 once it agrees again
+
+    @property
+    def text(self) -> str | None:
+        if not self.ahead_by:
+            return None
+        seconds, side = abs(self.ahead_by) / SECOND, "ahead of" if self.ahead_by > 0 else "behind"
+        return (
+            f"the database's clock is {seconds:,.0f} s {side} fireclear's, so holds and age() "
+            "use fireclear's; correct the clock that is wrong"
+        )
+
+
+Message = Described | Load | Steps | Live | Down | Notice | Retained | ClockSkew

@@ -120,6 +120,8 @@ class Runner:
                     self._set_status("down", reason)
                 case messages.Notice(_, text):
                     self.status.error = text
+                case messages.ClockSkew():
+                    self.status.error = message.text
                 case messages.Retained(_, size):
                     self.status.retained_bytes = size
             await self._settle()
