@@ -67,9 +67,9 @@ def test_clients_that_vanish_are_freed_and_one_that_answers_pings_is_kept(inside
         kept = clients.enter_context(Center(one.port, sql.format("kept")))
         for number in range(100):
             clients.enter_context(silent(one.port, sql.format(number % 50)))
-        until(lambda: len(one.hub.views) == 51)  # equal subscriptions share one
-        watches = list(one.hub.views)
-        until(lambda: len(one.hub.views) == len(one.hub.connections) == 1)
+        until(lambda: len(one.hub.watches) == 51)  # equal subscriptions share one
+        watches = list(one.hub.watches)
+        until(lambda: len(one.hub.watches) == len(one.hub.connections) == 1)
         engine = one.task.runners["fireclear_sources"].engine
         until(lambda: [watch in engine._watches.index for watch in watches].count(True) == 1)
         kept.load()
@@ -109,7 +109,7 @@ def test_a_client_that_reads_but_falls_too_far_behind_is_told_how_far(inside, mo
             Center(one.port, "SELECT * FROM prices") as client,
         ):
             client.load()
-            while one.hub.views:
+            while one.hub.watches:
                 view.commit(*({"id": id, "desk": str(view.now) * 10_000} for id in range(10)))
                 client.read()
             code, reason = close_of(client)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fireclear.web.live import subscription, view
+from fireclear.web.live import shared_watch, subscription
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL
 from tests.support.materialize import Materialize
@@ -76,8 +76,8 @@ class History:
 def test_rows_equal_the_filter_through_joins_outages_and_reloads(seed, inside, monkeypatch):
     # Small slices, so that changes land in the middle of loads, and some wait to be encoded.
     monkeypatch.setattr(subscription, "BATCH_CHANGES", 1)
-    monkeypatch.setattr(view, "BATCH_CHANGES", 7)
-    monkeypatch.setattr(view, "_AT_ONCE", 20)
+    monkeypatch.setattr(shared_watch, "BATCH_CHANGES", 7)
+    monkeypatch.setattr(shared_watch, "_AT_ONCE", 20)
     with Materialize() as database, ExitStack() as parts:
         history = History(seed, database)
         port = parts.enter_context(inside(sources={"prices": history.view.source()})).port

@@ -12,7 +12,7 @@ from fireclear.rows.codec import Key, Row
 
 FILLED_TOGETHER = 32  # watches; each of them may take every row of a slice
 
-Change = tuple[Key, Row | None, Row | None]  # before and after; None while it is not a member
+RowChange = tuple[Key, Row | None, Row | None]  # before and after; None while it is not a member
 
 
 class Watch:
@@ -22,7 +22,7 @@ class Watch:
         self.condition = And(()) if condition is None else condition
         self.sticky = sticky
         self.members: set[Key] = set()
-        self.changes: list[Change] = []
+        self.changes: list[RowChange] = []
         self.filled = False
         self.alone = (self,)  # shared by the rows that are in no other watch
         self.matches = predicate(self.condition)
@@ -117,7 +117,7 @@ class Watches:
         else:
             self.by_key.pop(key, None)
 
-    def _report(self, watch: Watch, change: Change) -> None:
+    def _report(self, watch: Watch, change: RowChange) -> None:
         if watch.filled:
             watch.changes.append(change)
             self.changed_watches.add(watch)

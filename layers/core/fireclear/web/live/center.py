@@ -14,16 +14,16 @@ from starlette.websockets import WebSocket
 from fireclear.conditions import select
 from fireclear.conditions.check import check
 from fireclear.conditions.nodes import And
-from fireclear.engine.watch import Change
+from fireclear.engine.watch import RowChange
 from fireclear.errors import Conflict, FireclearError, Invalid, Unauthorized, no_such
 from fireclear.model.schema import Schema, Type
 from fireclear.rows.codec import Codec, Key
 from fireclear.service import tokens
-from fireclear.web.live.connection import Id
+from fireclear.web.live.client_socket import Id
 from fireclear.web.live.hub import Hub
 from fireclear.web.live.session import Session, TextId, decoded
+from fireclear.web.live.shared_watch import Filter
 from fireclear.web.live.subscription import Subscription, is_live
-from fireclear.web.live.view import Filter
 
 MAX_LIMIT = 10_000
 
@@ -69,7 +69,7 @@ class Columns:
     schema: Schema
     places: tuple[int, ...]
 
-    def encode(self, changes: Sequence[Change]) -> list[bytes]:
+    def encode(self, changes: Sequence[RowChange]) -> list[bytes]:
         data, selected, encode = self._codec.data, self._selected, msgspec.json.encode
         frames: list[list[bytes]] = []
         size = _FRAME_BYTES

@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 from fireclear.errors import Conflict, FireclearError, Unauthorized
 from fireclear.service import tokens
 from fireclear.web.graphql.documents import BadDocument
-from fireclear.web.live.connection import Id
+from fireclear.web.live.client_socket import Id
 from fireclear.web.live.hub import Hub
 from fireclear.web.live.selection import Compiled, compiled
 from fireclear.web.live.session import Session, TextId, decoded

@@ -1,4 +1,4 @@
-"""Where the stream task meets the sockets: which sources there are, and the views on them."""
+"""Where the stream task meets the sockets: which sources there are, and the watches on them."""
 
 import asyncio
 import logging
@@ -14,8 +14,8 @@ from fireclear.store.status import ALERTS, ALERTS_SCHEMA, SOURCES
 from fireclear.stream.runner import Runner
 from fireclear.stream.task import StreamTask
 from fireclear.web.live.alerts import OpenAlerts
-from fireclear.web.live.connection import Connection
-from fireclear.web.live.view import Filter, View
+from fireclear.web.live.client_socket import ClientSocket
+from fireclear.web.live.shared_watch import Filter, SharedWatch
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +24,18 @@ LiveSource = Runner | OpenAlerts
 
 class Hub:
     def __init__(self, task: StreamTask) -> None:
-        self.connections: set[Connection] = set()
-        self.views: dict[Watch, View] = {}
+        self.connections: set[ClientSocket] = set()
+        self.watches: dict[Watch, SharedWatch] = {}
         self.alerts = OpenAlerts(task.runners, self._changed)
         self._task = task
-        self._shared: dict[tuple[Engine, Filter], View] = {}
+        self._by_filter: dict[tuple[Engine, Filter], SharedWatch] = {}
         self._dropping: set[asyncio.Task[None]] = set()
         self._states: WeakKeyDictionary[LiveSource, Hashable] = WeakKeyDictionary()
         self._waiting: dict[asyncio.Future[None], Callable[[], bool]] = {}
         self._turn = asyncio.Lock()
         task.observers.append(self._observe)
 
-    def admit(self, connection: Connection) -> None:
+    def admit(self, connection: ClientSocket) -> None:
         """Close it, unless this task is the active one."""
         built_in = self._task.runners.get(SOURCES)  # the first to know that a term is ending
         if not self._task.active or (built_in and built_in.closed):
@@ -76,30 +76,30 @@ class Hub:
             await asyncio.sleep(0)
 
     @contextmanager
-    def view(self, source: LiveSource, engine: Engine, wanted: Filter) -> Iterator[View]:
+    def watching(self, source: LiveSource, engine: Engine, wanted: Filter) -> Iterator[SharedWatch]:
         """Enter it with the source's lock held."""
-        view = self._shared.get((engine, wanted)) or View(engine, wanted)
-        self.views[view.watch] = view
-        if not wanted.sticky:  # what a sticky view holds depends on when it began
-            self._shared[engine, wanted] = view
-        view.users += 1
+        shared = self._by_filter.get((engine, wanted)) or SharedWatch(engine, wanted)
+        self.watches[shared.watch] = shared
+        if not wanted.sticky:  # what a sticky watch holds depends on when it began
+            self._by_filter[engine, wanted] = shared
+        shared.users += 1
         try:
-            yield view
+            yield shared
         finally:
-            view.users -= 1
-            if not view.users:
-                self._shared.pop((engine, wanted), None)
-                del self.views[view.watch]
-                dropping = asyncio.create_task(self._drop(source, view))
+            shared.users -= 1
+            if not shared.users:
+                self._by_filter.pop((engine, wanted), None)
+                del self.watches[shared.watch]
+                dropping = asyncio.create_task(self._drop(source, shared))
                 self._dropping.add(dropping)
                 dropping.add_done_callback(self._dropping.remove)
 
-    async def _drop(self, source: LiveSource, view: View) -> None:
-        emptying = view.engine.empty(view.watch)
+    async def _drop(self, source: LiveSource, shared: SharedWatch) -> None:
+        emptying = shared.engine.empty(shared.watch)
         while True:
             async with source.lock:
                 if next(emptying, True):
-                    return view.engine.unwatch(view.watch)
+                    return shared.engine.unwatch(shared.watch)
             await self.turn()
 
     def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
@@ -120,8 +120,8 @@ class Hub:
     def _dispatch(self, engine: Engine) -> None:
         try:
             for watch in engine.changed_watches:
-                if view := self.views.get(watch):
-                    view.dispatch()
+                if shared := self.watches.get(watch):
+                    shared.dispatch()
         except Exception:  # nobody may go on as if nothing was missed
             log.exception("Could not send changes to subscribers")
             for connection in self.connections:

@@ -21,13 +21,13 @@ from graphql.execution.collect_fields import collect_fields
 from msgspec.structs import replace
 
 from fireclear.conditions.check import check
-from fireclear.engine.watch import Change
+from fireclear.engine.watch import RowChange
 from fireclear.errors import Invalid
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import NULL, Codec
 from fireclear.web.graphql import documents
 from fireclear.web.graphql.schema import build
-from fireclear.web.live.view import Filter
+from fireclear.web.live.shared_watch import Filter
 
 _NEXT = b'{"type":"next","payload":{"data":%b}'
 _TYPENAME = Column("__typename", Type.STRING)
@@ -53,7 +53,7 @@ class Selection:
     update_type: str
     row_type: str
 
-    def encode(self, changes: Sequence[Change]) -> list[bytes]:
+    def encode(self, changes: Sequence[RowChange]) -> list[bytes]:
         layout, spare, encode = self._layout, [NULL, self.row_type], msgspec.json.encode
         messages = []
         for key, before, after in changes:

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import center, graphql
-from fireclear.web.live.connection import Connection
+from fireclear.web.live.client_socket import ClientSocket
 from fireclear.web.live.hub import Hub
 
 MAX_MESSAGE_BYTES = 1_000_000
@@ -56,7 +56,7 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
         app,
         interface="asgi3",
         lifespan="off",
-        ws=Connection,
+        ws=ClientSocket,
         ws_max_size=MAX_MESSAGE_BYTES,
         ws_per_message_deflate=False,  # it would cost each subscriber its own encoding
         ws_ping_interval=PING_SECONDS,

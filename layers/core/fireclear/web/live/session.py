@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 
 from fireclear.errors import FireclearError, Invalid
 from fireclear.service import tokens
-from fireclear.web.live.connection import Connection, Id, frame
+from fireclear.web.live.client_socket import ClientSocket, Id, frame
 from fireclear.web.live.hub import Hub
 from fireclear.web.live.subscription import Subscription
 
@@ -40,7 +40,7 @@ def decoded(decoder: msgspec.json.Decoder[T], text: str | bytes) -> T:
 class Session:
     def __init__(self, hub: Hub, socket: WebSocket) -> None:
         self.hub, self._socket = hub, socket
-        self.connection = Connection.of(socket.scope)
+        self.connection = ClientSocket.of(socket.scope)
         self.running: dict[Id, tuple[Subscription, asyncio.Task[None]]] = {}
         self.trusted = False
 

@@ -9,27 +9,27 @@ from typing import Any
 import msgspec
 
 from fireclear.engine.engine import Engine
-from fireclear.engine.watch import Change
+from fireclear.engine.watch import RowChange
 from fireclear.errors import Conflict, NotFound, no_such
 from fireclear.model.schema import Schema
 from fireclear.rows.codec import Key, Row
-from fireclear.web.live.batch import BATCH_CHANGES, Batch, Encoder
-from fireclear.web.live.connection import Connection, Id, frame
+from fireclear.web.live.client_socket import ClientSocket, Id, frame
 from fireclear.web.live.hub import Hub, LiveSource
-from fireclear.web.live.view import Filter, View
+from fireclear.web.live.message_batch import BATCH_CHANGES, Encoder, MessageBatch
+from fireclear.web.live.shared_watch import Filter, SharedWatch
 
 _NEW_SOURCE_SECONDS = 0.5  # the stream task polls for sources, so it may not know of one yet
 
 
 class Subscription:
     def __init__(
-        self, hub: Hub, connection: Connection, id: Id, on_backlog: Callable[[], None]
+        self, hub: Hub, connection: ClientSocket, id: Id, on_backlog: Callable[[], None]
     ) -> None:
         self._hub, self._connection, self._on_backlog = hub, connection, on_backlog
         self.stopped = False  # at once, while cancelling takes a few turns of the loop
         self._id = id
         self._ending = b"}" if id is None else b',"id":%b}' % msgspec.json.encode(id)
-        self._queue: deque[Batch] = deque()
+        self._queue: deque[MessageBatch] = deque()
         self._queued = self._largest = 0  # bytes
         self._more = asyncio.Event()
         # During the load: what the rows that have changed since it began were at that moment.
@@ -118,15 +118,15 @@ class Subscription:
         with ExitStack() as joined:
             await self._hub.turn()
             async with source.lock:
-                view = joined.enter_context(self._hub.view(source, engine, wanted))
-            while not view.watch.filled:
+                shared = joined.enter_context(self._hub.watching(source, engine, wanted))
+            while not shared.watch.filled:
                 async with source.lock:
-                    view.fill()
+                    shared.fill()
                 await self._hub.turn()
             async with source.lock:
-                keys, matching, self._pinned = view.keys(), len(view.watch.members), {}
-                joined.enter_context(view.reading(encoder, self._offer))
-            await self._load(source, view, keys, encoder)
+                keys, matching, self._pinned = shared.keys(), len(shared.watch.members), {}
+                joined.enter_context(shared.listening(encoder, self._offer))
+            await self._load(source, shared, keys, encoder)
             del keys
             on_loaded(matching)
             while True:
@@ -135,7 +135,7 @@ class Subscription:
                 await self._more.wait()
 
     async def _load(
-        self, source: LiveSource, view: View, keys: list[Key], encoder: Encoder
+        self, source: LiveSource, shared: SharedWatch, keys: list[Key], encoder: Encoder
     ) -> None:
         """Send the rows as they were on joining, since the changes after that are in the queue."""
         pinned = self._pinned
@@ -144,9 +144,9 @@ class Subscription:
             await self._connection.writable.wait()
             await self._hub.turn()
             async with source.lock:
-                some, rows = keys[start : start + BATCH_CHANGES], view.engine.rows
+                some, rows = keys[start : start + BATCH_CHANGES], shared.engine.rows
                 inserts = [(key, None, pinned.get(key) or rows[key]) for key in some]
-            self._write(Batch(inserts, encoder).frames(self._ending))
+            self._write(MessageBatch(inserts, encoder).frames(self._ending))
         self._pinned = None
 
     async def _catch_up(self) -> None:
@@ -159,7 +159,7 @@ class Subscription:
             self._write(batch.frames(self._ending))
         self._largest = 0
 
-    def _offer(self, changes: Sequence[Change], batches: Sequence[Batch]) -> None:
+    def _offer(self, changes: Sequence[RowChange], batches: Sequence[MessageBatch]) -> None:
         if self._pinned is not None:
             for key, before, _ in changes:
                 self._pinned.setdefault(key, before)

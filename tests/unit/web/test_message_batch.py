@@ -2,7 +2,7 @@ import tracemalloc
 
 from websockets.frames import Frame, Opcode
 
-from fireclear.web.live.batch import Batch
+from fireclear.web.live.message_batch import MessageBatch
 
 
 class Rows:
@@ -12,14 +12,14 @@ class Rows:
 
 def test_ids_of_any_length_get_whole_frames():
     rows = ["x" * length for length in (1, 120, 125, 65_530, 70_000)]  # around each size of header
-    batch = Batch([("key", None, row) for row in rows], Rows())
+    batch = MessageBatch([("key", None, row) for row in rows], Rows())
     for ending in b"}", b',"id":"long"}', b',"id":1}', b"}":
         frames = [Frame(Opcode.TEXT, row.encode() + ending).serialize(mask=False) for row in rows]
         assert batch.frames(ending) == b"".join(frames)
 
 
 def test_a_batch_that_others_have_read_takes_no_more_than_its_size():
-    batch = Batch([("key", None, "x" * 10_000)] * 100, Rows())
+    batch = MessageBatch([("key", None, "x" * 10_000)] * 100, Rows())
     tracemalloc.start()
     try:
         batch.frames(b"}")

@@ -35,14 +35,14 @@ def frame(message: dict[str, Any], id: Id) -> bytes:
     return Frame(Opcode.TEXT, msgspec.json.encode(message)).serialize(mask=False)
 
 
-class Connection(WebSocketsSansIOProtocol):
+class ClientSocket(WebSocketsSansIOProtocol):
     _full_since: float | None = None
     _made_room = False  # since the last ping
     _pong = b""
 
     @staticmethod
-    def of(scope: Scope) -> "Connection":
-        return cast(Connection, scope["extensions"][_EXTENSION])
+    def of(scope: Scope) -> "ClientSocket":
+        return cast(ClientSocket, scope["extensions"][_EXTENSION])
 
     @property
     def is_open(self) -> bool:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from fireclear.chunks import chunks
 from fireclear.conditions.nodes import Condition
 from fireclear.engine.engine import Engine
-from fireclear.engine.watch import Change
+from fireclear.engine.watch import RowChange
 from fireclear.rows.codec import Key
-from fireclear.web.live.batch import BATCH_CHANGES, Batch, Encoder
+from fireclear.web.live.message_batch import BATCH_CHANGES, Encoder, MessageBatch
 
 # Up to this many changes are encoded at once, so that the stream cannot outrun the encoding.
 # More is a reload, which is encoded as subscribers take it, while the stream goes on.
@@ -23,20 +23,21 @@ class Filter(NamedTuple):
     limit: int | None = None
 
 
-Reader = Callable[[Sequence[Change], Sequence[Batch]], None]  # the same changes, in both forms
+# It gets the same changes in both forms.
+Listener = Callable[[Sequence[RowChange], Sequence[MessageBatch]], None]
 
 
-class View:
+class SharedWatch:
     def __init__(self, engine: Engine, wanted: Filter) -> None:
         self.engine, self.wanted = engine, wanted
         self.watch = engine.watch(wanted.condition, sticky=wanted.sticky)
         self.users = 0
-        self._readers: dict[Encoder, set[Reader]] = {}
+        self._listeners: dict[Encoder, set[Listener]] = {}
         self._filling = engine.fill(self.watch)
         self._shown: set[Key] = set()  # under a limit
 
     def fill(self) -> None:
-        """Do one slice. Anyone who waits for the view can do the next."""
+        """Do one slice. Anyone who waits for the watch can do the next."""
         next(self._filling, None)
 
     def keys(self) -> list[Key]:
@@ -47,29 +48,29 @@ class View:
         return list(rows if len(members) == len(rows) else members)
 
     @contextmanager
-    def reading(self, encoder: Encoder, reader: Reader) -> Iterator[None]:
-        readers = self._readers.setdefault(encoder, set())
-        readers.add(reader)
+    def listening(self, encoder: Encoder, listener: Listener) -> Iterator[None]:
+        listeners = self._listeners.setdefault(encoder, set())
+        listeners.add(listener)
         try:
             yield
         finally:
-            readers.remove(reader)
-            if not readers:
-                del self._readers[encoder]
+            listeners.remove(listener)
+            if not listeners:
+                del self._listeners[encoder]
 
     def dispatch(self) -> None:
-        """Hand the watch's pending changes to the readers."""
+        """Hand the watch's pending changes to the listeners."""
         changes, self.watch.changes = self._within_limit(self.watch.changes), []
         slices = list(chunks(changes, BATCH_CHANGES))
-        for encoder, readers in self._readers.items():
-            batches = [Batch(some, encoder) for some in slices]
+        for encoder, listeners in self._listeners.items():
+            batches = [MessageBatch(some, encoder) for some in slices]
             if len(changes) <= _AT_ONCE:
                 for batch in batches:
                     batch.encode()
-            for reader in readers:
-                reader(changes, batches)
+            for listener in listeners:
+                listener(changes, batches)
 
-    def _within_limit(self, changes: list[Change]) -> list[Change]:
+    def _within_limit(self, changes: list[RowChange]) -> list[RowChange]:
         """A shown row stays while it matches, and any other that matches takes its place."""
         if self.wanted.limit is None:
             return changes

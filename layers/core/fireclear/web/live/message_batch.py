@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Protocol
 
-from fireclear.engine.watch import Change
-from fireclear.web.live.connection import header
+from fireclear.engine.watch import RowChange
+from fireclear.web.live.client_socket import header
 
 BATCH_CHANGES = 1_000  # a few milliseconds of encoding
 
@@ -15,12 +15,12 @@ _CHANGE_BYTES = 200  # what Python spends on a change beside its text
 class Encoder(Hashable, Protocol):
     """Encoders that compare equal give the same bytes."""
 
-    def encode(self, changes: Sequence[Change]) -> list[bytes]:
+    def encode(self, changes: Sequence[RowChange]) -> list[bytes]:
         """JSON messages without their closing brace, which comes after the subscription's id."""
 
 
-class Batch:
-    def __init__(self, changes: Sequence[Change], encoder: Encoder) -> None:
+class MessageBatch:
+    def __init__(self, changes: Sequence[RowChange], encoder: Encoder) -> None:
         self.is_encoded = False
         self._changes = changes
         self._encoder = encoder
