@@ -3,13 +3,13 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import source_config
 from fireclear.sources.messages import Cursor, Load, Steps
 
 
 class Following:
     def __init__(self, kind, name, source):
-        self.kind, self.cursor = kind, Cursor(name, SourceConfig(**source))
+        self.kind, self.cursor = kind, Cursor(name, source_config(source))
         self.seen = []
         self._messages = None
 

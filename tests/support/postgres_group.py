@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import aclosing, suppress
 
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import source_config
 from fireclear.sources import postgres
 from fireclear.sources.messages import Cursor, Described, Down, Live, Load, Retained, Steps
 from tests.support.waiting import eventually
@@ -15,7 +15,7 @@ class Mirror:
     """One source, as its messages tell it."""
 
     def __init__(self, name, source):
-        self.cursor = Cursor(name, SourceConfig(**source))
+        self.cursor = Cursor(name, source_config(source))
         self.commits = True  # whether what it has evaluated becomes durable
         self.schema = self.down = self.retained = None
         self.live, self.time = False, 0

@@ -2,7 +2,7 @@ import pytest
 
 from fireclear.errors import SourceError
 from fireclear.model.schema import Type
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import source_config
 from fireclear.sources import libpq
 from fireclear.sources.materialize import client
 from fireclear.sources.messages import Described, Live, Load, Notice, Steps
@@ -191,7 +191,7 @@ async def test_a_subscription_that_ends_is_a_failure(view, live):
 async def test_every_type_is_read_from_the_catalog(server):
     types = [type for type in Type if type is not Type.ENUM]
     view = server.view("wide", {type.lower(): type.value for type in types}, "integer")
-    schema = await client.describe("wide", SourceConfig(**view.source(declared=False)))
+    schema = await client.describe("wide", source_config(view.source(declared=False)))
     assert [column.type for column in schema.columns] == types
 
 

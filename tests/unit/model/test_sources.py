@@ -1,11 +1,34 @@
 import pytest
 from pydantic import ValidationError
 
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import (
+    CONFIGS,
+    AmiConfig,
+    MaterializeConfig,
+    source_config,
+)
+from fireclear.sources.registry import SOURCE_TYPES
 
 
 def test_headers_that_would_not_fit_in_a_secret_are_refused():
-    source = {"url": "ws://center", "primary_key": "id"}
-    assert SourceConfig(**source, headers={"cookie": "x" * 31_000}).headers
+    source = {"type": "ami", "url": "ws://center", "primary_key": "id", "columns": {"id": "UUID"}}
+    assert AmiConfig(**source, headers={"cookie": "x" * 31_000}).headers
     with pytest.raises(ValidationError, match="headers: at most 32 KB"):
-        SourceConfig(**source, headers={"cookie": "x" * 66_000})
+        AmiConfig(**source, headers={"cookie": "x" * 66_000})
+
+
+def test_a_field_of_another_type_is_refused_unless_it_is_empty():
+    source = {"url": "postgresql://db", "primary_key": "id", "headers": {}, "publication": None}
+    assert source_config(source) == MaterializeConfig(url="postgresql://db", primary_key="id")
+    with pytest.raises(ValidationError, match="publication"):
+        source_config(source | {"publication": "ours"})
+    assert source_config(source | {"type": "postgres", "publication": "ours"}).publication == "ours"
+
+
+def test_an_unknown_type_gets_a_suggestion():
+    with pytest.raises(ValueError, match="did you mean 'postgres'"):
+        source_config({"type": "postgresql", "url": "postgresql://db"})
+
+
+def test_every_type_has_a_model_and_a_client():
+    assert CONFIGS.keys() == SOURCE_TYPES.keys()

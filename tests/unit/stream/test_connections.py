@@ -4,14 +4,16 @@ import threading
 
 from fireclear.backends.aws import clients
 from fireclear.local.emulator import free_port
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import MaterializeConfig, PostgresConfig
 from fireclear.store import sources, table
 from fireclear.stream import connections
 from tests.support.waiting import eventually
 
 
 async def test_a_removed_sources_secret_goes_with_its_job(resources, monkeypatch):
-    sealed = sources.seal("gone", SourceConfig(url="postgresql://127.0.0.1:1", primary_key="id"))
+    sealed = sources.seal(
+        "gone", MaterializeConfig(url="postgresql://127.0.0.1:1", primary_key="id")
+    )
     table.write(table.put(sources.job("release", "gone", sealed)))
     [job], write, may_reply = sources.read()[1], table.write, threading.Event()
     monkeypatch.setattr(table, "write", lambda *actions: (write(*actions), may_reply.wait(30)))
@@ -24,7 +26,7 @@ async def test_a_removed_sources_secret_goes_with_its_job(resources, monkeypatch
 
 
 async def test_a_release_is_tried_again_less_and_less_often(resources, caplog):
-    config = SourceConfig(type="postgres", url=f"postgresql://127.0.0.1:{free_port()}")
+    config = PostgresConfig(type="postgres", url=f"postgresql://127.0.0.1:{free_port()}")
     table.write(table.put(sources.job("release", "gone", sources.seal("gone", config))))
     job = asyncio.create_task(connections.run_job(sources.read()[1][0], []))
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from fireclear.errors import Invalid, SourceError
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import MaterializeConfig, PostgresConfig
 from fireclear.sources import libpq
 from fireclear.sources.materialize import client
 from fireclear.sources.postgres import catalog, server, slot
@@ -53,7 +53,7 @@ async def survey(url: str, tables: list[str], publication: str | None) -> Survey
 
 
 async def _postgres(found: Survey, url: str, named: list[str]) -> None:
-    config = SourceConfig(type="postgres", url=url, publication=found.publication)
+    config = PostgresConfig(type="postgres", url=url, publication=found.publication)
     fixable: list[tuple[str, Schema, str]] = []
     async with server.connect(url) as connection:
         server.check_version(connection)
@@ -82,7 +82,7 @@ async def _postgres(found: Survey, url: str, named: list[str]) -> None:
 async def _materialize(found: Survey, url: str, views: list[str]) -> None:
     if not views:
         raise Invalid("this is Materialize; name the views that you want after the URL")
-    keyless = SourceConfig.model_construct(url=url)  # we need the columns to guess the key
+    keyless = MaterializeConfig.model_construct(url=url)  # we need the columns to guess the key
     for view in views:
         schema = await client.describe(view, keyless)
         key = "id" if "id" in schema.names else schema.names[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 from fireclear.config.model import Config
 from fireclear.model.schema import Type
+from fireclear.model.sources import CONFIGS
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
@@ -12,11 +13,10 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
 def json_schema() -> dict[str, Any]:
     """`Config`'s, widened by what only a file allows."""
     schema = Config.model_json_schema()
-    source, destination, trigger = (
-        schema["$defs"][model] for model in ("SourceConfig", "DestinationSpec", "SourcedTrigger")
-    )
-    del source["required"], destination["properties"]["name"]
-    for model in source, destination, trigger:
+    models = schema["$defs"]
+    sources = [models[model.__name__] for model in CONFIGS.values()]
+    del models["DestinationSpec"]["properties"]["name"]
+    for model in *sources, models["DestinationSpec"], models["SourcedTrigger"]:
         fields = model["properties"]
         for name, field in fields.items():
             if name in ("headers", "labels"):
@@ -29,11 +29,13 @@ def json_schema() -> dict[str, Any]:
                 notes = {key: field.pop(key) for key in ("description", "default") if key in field}
                 fields[name] = {"anyOf": [field, _VARIABLE], **notes}
     enums = {"type": "object", "additionalProperties": {"type": "array", "items": _SCALAR}}
-    source["properties"]["enums"] = enums
-    source["properties"]["columns"]["additionalProperties"] = {
-        "type": "string",
-        "examples": [kind.value for kind in Type if kind is not Type.ENUM],
-    }
+    for source in sources:
+        source["required"].remove("url")
+        source["properties"]["enums"] = enums
+        source["properties"]["columns"]["additionalProperties"] = {
+            "type": "string",
+            "examples": [kind.value for kind in Type if kind is not Type.ENUM],
+        }
     sections = {"enums": dict(enums), **schema["properties"]}
     for section in sections.values():
         section["type"] = [section["type"], "null"]

@@ -15,7 +15,7 @@ from fireclear.errors import Invalid, suggestion
 from fireclear.model.destinations import DestinationSpec
 from fireclear.model.fields import Model, cause_of
 from fireclear.model.schema import Schema, declared_column
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import config_model
 
 MAX_FAULTS = 20  # shown at once
 
@@ -37,11 +37,6 @@ class Sections(Model):
     triggers: list[Any] = []
 
 
-_MODELS: dict[str | int, type[Model]] = {
-    "sources": SourceConfig,
-    "destinations": DestinationSpec,
-    "triggers": SourcedTrigger,
-}
 _CONNECTIONS = {
     "sources": ("url", "headers", "table", "publication"),
     "triggers": ("webhook", "destination"),
@@ -73,10 +68,12 @@ def load(
         sections = Sections.model_validate(data)
         faults = list(_complete_sources(sections, environment))
         if not faults:
-            config = Config.model_validate({name: getattr(sections, str(name)) for name in _MODELS})
+            config = Config.model_validate(
+                {name: getattr(sections, name) for name in Config.model_fields}
+            )
             faults = list(_condition_faults(config))
     except ValidationError as error:
-        faults = list(_model_faults(error))
+        faults = list(_model_faults(error, data))
     if faults:
         raise Invalid(_report(path, root, faults))
     return config
@@ -98,6 +95,10 @@ def _complete_sources(sections: Sections, environment: Mapping[str, str]) -> Ite
     """Give each source its default URL, and the enums that it uses."""
     for name, source in sections.sources.items():
         place: Place = ("sources", name)
+        try:
+            config_model(source)
+        except Invalid as error:
+            yield (*place, "type"), f"{_shown(place)}.{error}"
         if "url" not in source and source.get("type") != "ami":
             try:
                 source["url"] = database_url(source.get("type") == "postgres", environment)
@@ -132,7 +133,7 @@ def _condition_faults(config: Config) -> Iterator[Fault]:
             yield ("triggers", at, field), f"trigger '{trigger.name}': {fault}"
 
 
-def _model_faults(failure: ValidationError) -> Iterator[Fault]:
+def _model_faults(failure: ValidationError, data: Any) -> Iterator[Fault]:
     for error in failure.errors(include_input=False, include_url=False):
         place: Place = tuple(step for step in error["loc"] if step != "[key]")
         raised = error.get("ctx", {}).get("error")
@@ -140,9 +141,21 @@ def _model_faults(failure: ValidationError) -> Iterator[Fault]:
         if isinstance(raised, InvalidAt):
             place = raised.place
         elif error["type"] == "extra_forbidden":
-            keys = (Sections if len(place) == 1 else _MODELS[place[0]]).model_fields
+            keys = _model_at(place, data).model_fields
             cause += suggestion(str(place[-1]), keys) or f"; use {', '.join(keys)}"
         yield place, f"{_shown(place)}: {cause}" if place else cause
+
+
+def _model_at(place: Place, data: Any) -> type[Model]:
+    """The model that has the key at this place."""
+    match place:
+        case ("sources", name, _):
+            return config_model(data["sources"][name])
+        case ("destinations", _, _):
+            return DestinationSpec
+        case ("triggers", _, _):
+            return SourcedTrigger
+    return Sections
 
 
 def _shown(place: Place) -> str:

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from fireclear.errors import Invalid
 from fireclear.model.destinations import DestinationSpec
 from fireclear.model.fields import Model, Name, SourceName
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import AnySourceConfig
 from fireclear.model.triggers import MAX_TRIGGERS, TriggerSpec
 
 Place = tuple[str | int, ...]
@@ -29,7 +29,7 @@ class SourcedTrigger(TriggerSpec):
 class Config(Model):
     """A trigger may name a source or a destination that only the server has."""
 
-    sources: dict[SourceName, SourceConfig] = {}
+    sources: dict[SourceName, AnySourceConfig] = {}
     destinations: dict[Name, DestinationSpec] = {}
     triggers: list[SourcedTrigger] = []
 

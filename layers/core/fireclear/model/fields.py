@@ -1,7 +1,7 @@
 """The kinds of field that triggers, destinations, mutes and sources have in common."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -24,10 +24,10 @@ class Model(BaseModel):
         extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True
     )
 
-    @classmethod
-    def differing(cls, old: Self, new: Self) -> list[str]:
-        """Of this class's fields, though either may have more."""
-        return [field for field in cls.model_fields if getattr(old, field) != getattr(new, field)]
+
+def differing(old: object, new: object, fields: Iterable[str]) -> list[str]:
+    """Those of the fields in which the two differ. A field that one lacks counts as None."""
+    return [field for field in fields if getattr(old, field, None) != getattr(new, field, None)]
 
 
 _CAUSES = {

@@ -1,12 +1,15 @@
-"""Where a source is, as users write it."""
+"""Where a source is, as users write it: one model for each type of source."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, WrapValidator, model_validator
 
-from fireclear.errors import Invalid
+from fireclear.errors import Invalid, suggestion
 from fireclear.model.fields import Model
 from fireclear.model.schema import Schema, declared_column
+
+SECRET_FIELDS = {"url", "headers"}
 
 
 def _listed(value: Any) -> Any:
@@ -14,24 +17,17 @@ def _listed(value: Any) -> Any:
 
 
 class SourceConfig(Model):
-    type: Literal["materialize", "postgres", "ami"] = "materialize"
+    """What every type of source takes."""
+
+    type: str
     url: str = Field(min_length=1, max_length=4096, repr=False)
-    headers: dict[str, str] = Field(default={}, repr=False, description="Sent to an AMI Center.")
     table: str | None = Field(default=None, description="By default, the source's name.")
     primary_key: Annotated[list[str], BeforeValidator(_listed)] = []
     columns: dict[str, str] = Field(default={}, description="By default, read from the catalog.")
     enums: dict[str, list[str]] = {}
-    publication: str | None = Field(default=None, description="One that an administrator made.")
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.type != "postgres" and not self.primary_key:
-            raise Invalid(f"a source of type {self.type} needs a primary_key")
-        if self.type == "ami" and not self.columns:
-            raise Invalid("a source of type ami needs its columns")
-        # With the URL they go in one secret, which holds 64 KB.
-        if len(self.model_dump_json(include={"headers"}).encode()) > 32_000:
-            raise Invalid("headers: at most 32 KB in all")
+    def _columns_are_valid(self) -> Self:
         self.declared_schema()
         return self
 
@@ -39,3 +35,71 @@ class SourceConfig(Model):
         """The schema, if no catalog is needed to know it."""
         columns = [declared_column(name, type, self.enums) for name, type in self.columns.items()]
         return Schema.of(columns, self.primary_key) if columns and self.primary_key else None
+
+
+class PostgresConfig(SourceConfig):
+    type: Literal["postgres"]
+    publication: str | None = Field(default=None, description="One that an administrator made.")
+
+
+class _KeyedConfig(SourceConfig):
+    """For a server that cannot say what a table's primary key is."""
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if not self.primary_key:
+            raise Invalid(f"a source of type {self.type} needs a primary_key")
+        return self
+
+
+class MaterializeConfig(_KeyedConfig):
+    type: Literal["materialize"] = "materialize"
+
+
+class AmiConfig(_KeyedConfig):
+    type: Literal["ami"]
+    headers: dict[str, str] = Field(default={}, repr=False, description="Sent to the Center.")
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.columns:
+            raise Invalid("a source of type ami needs its columns")
+        # They are stored with the URL in one secret, which holds 64 KB.
+        if len(self.model_dump_json(include={"headers"}).encode()) > 32_000:
+            raise Invalid("headers: at most 32 KB in all")
+        return self
+
+
+CONFIGS: dict[str, type[SourceConfig]] = {
+    "materialize": MaterializeConfig,
+    "postgres": PostgresConfig,
+    "ami": AmiConfig,
+}
+SOURCE_FIELDS = list({field: None for model in CONFIGS.values() for field in model.model_fields})
+
+
+def config_model(fields: Mapping[str, Any]) -> type[SourceConfig]:
+    """The model for the `type` in these fields."""
+    name = str(fields.get("type", "materialize"))
+    if name not in CONFIGS:
+        *others, last = map(repr, CONFIGS)
+        # The value is not quoted, because a variable may have put a password there.
+        raise Invalid(f"type: expected {', '.join(others)} or {last}{suggestion(name, CONFIGS)}")
+    return CONFIGS[name]
+
+
+def source_config(fields: Any) -> SourceConfig:
+    """Check a source's fields against the model of its type."""
+    if not isinstance(fields, Mapping):
+        return SourceConfig.model_validate(fields)
+    model = config_model(fields)
+    # A generated client may send every field, with those of other types left empty.
+    empty = {name for name in SOURCE_FIELDS if not (name in model.model_fields or fields.get(name))}
+    return model.model_validate({name: fields[name] for name in fields if name not in empty})
+
+
+# pydantic's own tagged union would put the type's name into the place of every fault.
+AnySourceConfig = Annotated[
+    MaterializeConfig | PostgresConfig | AmiConfig,
+    WrapValidator(lambda fields, _: source_config(fields)),
+]

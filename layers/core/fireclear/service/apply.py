@@ -10,9 +10,9 @@ from pydantic import Field
 from fireclear.config.model import Config
 from fireclear.errors import Conflict, Invalid, no_such
 from fireclear.model.destinations import DestinationSpec
-from fireclear.model.fields import Model, Name, SourceName
+from fireclear.model.fields import Model, Name, SourceName, differing
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import SOURCE_FIELDS, SourceConfig
 from fireclear.model.triggers import MAX_TRIGGERS, Trigger, TriggerSpec
 from fireclear.service import destinations as named
 from fireclear.service import edits, sources, waiting
@@ -140,7 +140,7 @@ class _Plan:
                 self.schemas.setdefault(name, None)
                 continue
             sealed = self.known[name].source.config if name in self.known else None
-            fields = SourceConfig.differing(sealed.open(), config) if sealed else None
+            fields = differing(sealed.open(), config, SOURCE_FIELDS) if sealed else None
             if self._note(Ref(kind="source", name=name), fields):
                 self.new_sources[name] = config
                 self.schemas[name] = config.declared_schema()
@@ -156,7 +156,9 @@ class _Plan:
         for name, spec in self.config.destinations.items():
             self.faults += named.url_faults(f"destinations.{name}.url", spec.url)
             old = self.named.get(name)
-            fields = DestinationSpec.differing(old, old.revised(spec)) if old else None
+            fields = (
+                differing(old, old.revised(spec), DestinationSpec.model_fields) if old else None
+            )
             if self._note(Ref(kind="destination", name=name), fields):
                 self.new_destinations.append(spec.model_copy(update={"name": name}))
 
@@ -187,7 +189,7 @@ class _Plan:
             for name, new in specs.items():
                 if new:
                     old = stored.get(name)
-                    fields = TriggerSpec.differing(old, new) if old else None
+                    fields = differing(old, new, TriggerSpec.model_fields) if old else None
                     self._note(_ref(source, name), fields)
                     self.pairs[source, name] = _Pair(old, new)
 
@@ -244,7 +246,7 @@ class _Plan:
     def _save_triggers(self, wait: float) -> None:
         made, needed = [], []
         for (source, name), (old, new) in self.pairs.items():
-            if old and new and not TriggerSpec.differing(old, new):
+            if old and new and not differing(old, new, TriggerSpec.model_fields):
                 made.append(edits.Edited(old, old))
             else:
                 needed.append(edits.to(source, name, new))

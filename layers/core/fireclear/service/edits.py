@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from fireclear import clock
 from fireclear.errors import Busy, Conflict, FireclearError, Invalid, NotFound
 from fireclear.model.destinations import Destination, DestinationSpec
+from fireclear.model.fields import differing
 from fireclear.model.triggers import MAX_TRIGGERS, Trigger, TriggerSpec
 from fireclear.service import destinations as named
 from fireclear.service import sources, waiting
@@ -186,7 +187,7 @@ def _revise(
     }
     if not spec:
         return old and old.model_copy(update=stamp | {"deleted": True})
-    if old and not TriggerSpec.differing(old, spec):
+    if old and not differing(old, spec, TriggerSpec.model_fields):
         return old
     if not old and transaction.triggers >= MAX_TRIGGERS:
         raise Invalid(f"a source takes at most {MAX_TRIGGERS:,} triggers")

@@ -1,20 +1,9 @@
-"""What a source is asked for, and what it answers.
-
-Each kind of source is a module with the same four names:
-
-    group(config) -> str                  sources that give the same text share one `follow`
-    async describe(name, config) -> Schema        reads and checks, and changes nothing
-    async follow(cursors, stack) -> AsyncIterator[Message]      one connection, until it fails
-    async release(cursor, others, stack)  a source is gone: undo what `follow` set up for it
-
-`follow` raises SourceError when the connection fails, and the stream task calls it again. It is
-not asked for its next message while AWS is behind, which is the back-pressure.
-"""
+"""What a source is asked for, and what it answers."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -23,6 +12,7 @@ from fireclear.model.schema import Schema
 from fireclear.model.sources import SourceConfig
 from fireclear.rows.codec import Key, Row, Step
 
+Config = TypeVar("Config", bound=SourceConfig)
 Position = str  # only the kind of source that wrote it can read it
 
 
@@ -32,11 +22,11 @@ def digest(*parts: object) -> str:
 
 
 @dataclass
-class Cursor:
+class Cursor(Generic[Config]):
     """How far one source has got. The stream task keeps it current, and `follow` only reads it."""
 
     name: str
-    config: SourceConfig
+    config: Config
     position: Position | None = None  # everything up to here has been evaluated
     committed: Position | None = None  # and up to here is durable, so it may be acknowledged
     retain_log: bool = (

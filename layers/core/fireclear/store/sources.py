@@ -13,7 +13,7 @@ import msgspec
 
 from fireclear.backends.aws import clients
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import SourceConfig, source_config
 from fireclear.settings import settings
 from fireclear.store import table
 from fireclear.store.table import Action, Item, ItemKey
@@ -34,10 +34,10 @@ class Sealed(NamedTuple):
 
     def open(self) -> SourceConfig:
         reply = clients.client("secretsmanager").get_secret_value(SecretId=self.secret)
-        return SourceConfig(**json.loads(self.public), **json.loads(reply["SecretString"]))
+        return source_config(json.loads(self.public) | json.loads(reply["SecretString"]))
 
     def without_secrets(self) -> SourceConfig:
-        return SourceConfig(**json.loads(self.public), url="sealed")
+        return source_config(json.loads(self.public) | {"url": "sealed"})
 
     def destroy(self) -> None:
         secrets = clients.client("secretsmanager")

@@ -5,8 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from functools import partial
-from importlib import import_module
-from types import ModuleType
+from typing import Any
 
 import msgspec
 
@@ -14,6 +13,8 @@ from fireclear.errors import FireclearError
 from fireclear.model.sources import SourceConfig
 from fireclear.settings import settings
 from fireclear.sources.messages import Cursor, Down, Live, Message
+from fireclear.sources.protocol import SourceType
+from fireclear.sources.registry import SOURCE_TYPES
 from fireclear.store import sources, table
 from fireclear.store.sources import SourceJob
 from fireclear.stream.retry import waits, with_retries
@@ -25,18 +26,17 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.2, 4
 _LONGEST_JOB_WAIT = 600
 
 
-def _kind(config: SourceConfig) -> ModuleType:
-    return import_module(
-        f"fireclear.sources.{config.type}" + ("" if config.type == "postgres" else ".client")
-    )
+def _kind(config: SourceConfig) -> SourceType[Any]:
+    return SOURCE_TYPES[config.type]
 
 
-def group(cursor: Cursor) -> tuple[str, str]:
+def group(cursor: Cursor[Any]) -> tuple[str, str]:
     """Sources with the same group share a connection."""
     try:
-        return cursor.config.type, _kind(cursor.config).group(cursor.config)
+        shared = _kind(cursor.config).group(cursor.config)
     except FireclearError:  # alone, where `follow` will say what is wrong with it
-        return "", cursor.name
+        shared = None
+    return (cursor.config.type, shared) if shared else ("", cursor.name)
 
 
 async def follow(runners: Sequence[Runner]) -> None:
@@ -68,7 +68,7 @@ async def follow(runners: Sequence[Runner]) -> None:
         await asyncio.sleep(next(pauses))
 
 
-async def run_job(job: SourceJob, cursors: Sequence[Cursor]) -> None:
+async def run_job(job: SourceJob, cursors: Sequence[Cursor[Any]]) -> None:
     """`cursors` are those of all present sources.
 
     It never gives up: a database that comes back would keep its log for an abandoned slot.
@@ -87,7 +87,7 @@ async def run_job(job: SourceJob, cursors: Sequence[Cursor]) -> None:
         await asyncio.sleep(pause)
 
 
-async def _release(job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor]) -> None:
+async def _release(job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor[Any]]) -> None:
     gone = Cursor(job.name, config)
     others = [cursor for cursor in cursors if group(cursor) == group(gone)]
     await _kind(config).release(gone, others, settings().stack)
@@ -102,7 +102,7 @@ def _finish_release(job: SourceJob) -> None:
 
 async def _describe(job: SourceJob, config: SourceConfig) -> None:
     try:
-        answer = {"schema": await _kind(config).describe(job.name, config)}
+        answer: dict[str, object] = {"schema": await _kind(config).describe(job.name, config)}
     except Exception as error:
         answer = {"error": explain(error)}
     with suppress(table.Refused):

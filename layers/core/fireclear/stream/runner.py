@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Generator, Iterable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from fireclear import clock
 from fireclear.chunks import chunks
@@ -43,7 +43,7 @@ class Runner:
             self.status.schema = last.schema
             if last.status == "down":  # a restart does not end an outage
                 self.status.status, self.status.error = "down", last.error
-        self.cursor: Cursor | None = None
+        self.cursor: Cursor[Any] | None = None
         self.triggers: dict[str, Trigger] = {}  # those in force, by id
         self.ledger = Ledger(self.name)
         self.lock = asyncio.Lock()

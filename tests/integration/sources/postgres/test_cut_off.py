@@ -4,7 +4,7 @@ import asyncio
 
 from botocore.exceptions import EndpointConnectionError
 
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import source_config
 from fireclear.store import sources
 from fireclear.stream import supervisor
 from tests.support.waiting import eventually
@@ -15,9 +15,11 @@ async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(resources, databas
         raise EndpointConnectionError(endpoint_url="http://127.0.0.1")
 
     monkeypatch.setattr(supervisor, "_CUT_OFF_SECONDS", 0.5)
-    sources.save(sources.get("prices"), SourceConfig(**database.source()))
+    sources.save(sources.get("prices"), source_config(database.source()))
     runners = {}
-    working = asyncio.create_task(supervisor.Term(1, runners, lambda *_: None).run(lambda: False))
+    working = asyncio.create_task(
+        supervisor.Supervisor(1, runners, lambda *_: None).run(lambda: False)
+    )
     try:
         status = (await eventually(lambda: runners.get("prices"))).status
         await eventually(lambda: status.status == "live")

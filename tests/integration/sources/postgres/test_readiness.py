@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fireclear.errors import SourceError
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import source_config
 from fireclear.sources import postgres
 from tests.support.postgres import PASSWORD, Database, Postgres
 
@@ -15,7 +15,7 @@ GIVEN = {"publication": "p"}
 
 
 async def describe(database, name="prices", **settings):
-    return await postgres.describe(name, SourceConfig(**database.source(**settings)))
+    return await postgres.describe(name, source_config(database.source(**settings)))
 
 
 async def refusal(database, name="prices", **settings):

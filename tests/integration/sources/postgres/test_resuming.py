@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from fireclear.errors import SourceError
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import PostgresConfig, source_config
 from fireclear.sources import postgres
 from fireclear.sources.messages import Load
 from fireclear.sources.postgres import replication, server, session, slot, snapshot
@@ -173,8 +173,8 @@ async def test_a_source_is_released_with_a_password_that_still_works(database, f
     database.run(OTHER)
     group = await follow("prices", "other")
     await group.stop()
-    group["other"].cursor.config = SourceConfig(
-        **database.source(url=database.url.replace(PASSWORD, "the-old-one"))
+    group["other"].cursor.config = source_config(
+        database.source(url=database.url.replace(PASSWORD, "the-old-one"))
     )
     await group.release("other")
     assert database.rows("SELECT tablename FROM pg_publication_tables") == [("prices",)]
@@ -187,7 +187,7 @@ async def test_new_tls_settings_keep_the_slot_and_the_strictest_are_used(databas
     database.run("UPDATE prices SET price = 101")
 
     def change(name, query):
-        group[name].cursor.config = SourceConfig(**database.source(url=f"{database.url}?{query}"))
+        group[name].cursor.config = source_config(database.source(url=f"{database.url}?{query}"))
 
     change("prices", "sslmode=disable&connect_timeout=20")
     await group.start()
@@ -260,7 +260,7 @@ async def test_back_pressure_keeps_the_connection_and_a_second_task_cannot_take_
 
 def test_a_group_and_its_names_depend_on_the_database_but_not_the_password():
     first, rotated, other = (
-        SourceConfig(type="postgres", url=f"postgresql://me:{rest}")
+        PostgresConfig(type="postgres", url=f"postgresql://me:{rest}")
         for rest in ("one@db/a", "two@db/a", "one@db/b")
     )
     assert postgres.group(first) == postgres.group(rotated) != postgres.group(other)

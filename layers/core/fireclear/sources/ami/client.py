@@ -22,7 +22,7 @@ from websockets.exceptions import (
 from fireclear import clock
 from fireclear.errors import SourceError
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import AmiConfig
 from fireclear.sources.ami.decoder import Decoder
 from fireclear.sources.messages import Cursor, Described, Message
 
@@ -38,21 +38,23 @@ _socket_log = logging.getLogger(f"{__name__}.socket")
 _socket_log.setLevel(logging.WARNING)
 
 
-def group(config: SourceConfig) -> str:
-    return str(id(config))  # frames need not say which table they are about, so none is shared
+def group(config: AmiConfig) -> None:
+    """The server keeps no log for us, and each subscription needs its own connection."""
 
 
-async def describe(name: str, config: SourceConfig) -> Schema:
+async def describe(name: str, config: AmiConfig) -> Schema:
     if not (schema := config.declared_schema()):
         raise SourceError("a source of type ami needs its primary_key and columns")
     return schema
 
 
-async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:
+async def release(
+    cursor: Cursor[AmiConfig], others: Sequence[Cursor[AmiConfig]], stack: str
+) -> None:
     """A subscription leaves nothing on the server."""
 
 
-async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
+async def follow(cursors: Sequence[Cursor[AmiConfig]], stack: str) -> AsyncGenerator[Message, None]:
     [cursor] = cursors
     schema = await describe(cursor.name, cursor.config)
     try:
@@ -74,7 +76,7 @@ class _Direct(connect):
         return exc  # following it would hand the headers to another server
 
 
-async def _connect(config: SourceConfig) -> ClientConnection:
+async def _connect(config: AmiConfig) -> ClientConnection:
     try:
         return await _Direct(
             config.url,
@@ -100,7 +102,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _without_secrets(text: str, config: SourceConfig) -> str:
+def _without_secrets(text: str, config: AmiConfig) -> str:
     """A server can quote the request in its answer."""
     try:
         url = urlsplit(config.url)
@@ -122,7 +124,7 @@ def _quoted(name: str) -> str:
 
 
 async def _subscribe(
-    socket: ClientConnection, cursor: Cursor, schema: Schema
+    socket: ClientConnection, cursor: Cursor[AmiConfig], schema: Schema
 ) -> AsyncGenerator[Message, None]:
     decoder = Decoder(cursor.name, schema)
     # With no WHERE, or `clear` could not see a row that has stopped meeting `fire`.

@@ -12,7 +12,7 @@ from psycopg.sql import SQL, Composed, Identifier
 from fireclear import clock
 from fireclear.errors import Invalid, SourceError
 from fireclear.model.schema import Column, Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import MaterializeConfig
 from fireclear.sources import libpq
 from fireclear.sources.materialize.decoder import MILLISECOND, Decoder, Timestamp
 from fireclear.sources.messages import Cursor, Described, Live, Load, Message, Notice, Steps, digest
@@ -41,22 +41,26 @@ class _View(NamedTuple):
     identity: str  # a position holds only for the same server and view
 
 
-def group(config: SourceConfig) -> str:
-    return str(id(config))  # a SUBSCRIBE takes up its connection, so even equal ones share none
+def group(config: MaterializeConfig) -> None:
+    """The server keeps no log for us, and each subscription needs its own connection."""
 
 
-async def describe(name: str, config: SourceConfig) -> Schema:
+async def describe(name: str, config: MaterializeConfig) -> Schema:
     if declared := config.declared_schema():
         return declared
     async with libpq.connect(config.url) as connection:
         return (await _view(connection, Cursor(name, config))).schema
 
 
-async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:
+async def release(
+    cursor: Cursor[MaterializeConfig], others: Sequence[Cursor[MaterializeConfig]], stack: str
+) -> None:
     """A subscription leaves nothing on the server."""
 
 
-async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
+async def follow(
+    cursors: Sequence[Cursor[MaterializeConfig]], stack: str
+) -> AsyncGenerator[Message, None]:
     [cursor] = cursors
     for may_resume in (True, False):
         async with libpq.connect(cursor.config.url) as connection:
@@ -78,12 +82,12 @@ async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Messag
     raise SourceError(f"Materialize ended the subscription to '{cursor.table}'")
 
 
-def _frontier(cursor: Cursor, view: _View) -> Timestamp | None:
+def _frontier(cursor: Cursor[MaterializeConfig], view: _View) -> Timestamp | None:
     identity, _, frontier = (cursor.position or "").partition(":")
     return int(frontier) if identity == view.identity else None
 
 
-async def _view(connection: libpq.Connection, cursor: Cursor) -> _View:
+async def _view(connection: libpq.Connection, cursor: Cursor[MaterializeConfig]) -> _View:
     path = _path(cursor.table)
     relation_id = ""
     if schema := cursor.config.declared_schema():
@@ -107,7 +111,7 @@ def _path(table: str) -> list[str]:
 
 
 async def _discover(
-    connection: libpq.Connection, cursor: Cursor, path: list[str]
+    connection: libpq.Connection, cursor: Cursor[MaterializeConfig], path: list[str]
 ) -> tuple[str, Schema]:
     database, schema, name = [None, None, *path][-3:]
     statement = _COLUMNS.format(database=database, schema=schema, name=name)
@@ -131,7 +135,10 @@ def _statement(view: _View, frontier: Timestamp | None, snapshot: bool) -> Compo
 
 
 async def _subscribe(
-    connection: libpq.Connection, cursor: Cursor, view: _View, frontier: Timestamp | None
+    connection: libpq.Connection,
+    cursor: Cursor[MaterializeConfig],
+    view: _View,
+    frontier: Timestamp | None,
 ) -> AsyncGenerator[Message, None]:
     """Follow from `frontier`, or from the present if there is none."""
     loading = frontier is None or not cursor.has_rows

@@ -1,9 +1,9 @@
-"""PostgreSQL tables as sources, by logical replication. messages.py describes the four names."""
+"""PostgreSQL tables as sources, by logical replication."""
 
 from collections.abc import Sequence
 
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import PostgresConfig
 from fireclear.sources.messages import Cursor
 from fireclear.sources.postgres import catalog, publication, server, slot
 from fireclear.sources.postgres.readiness import FollowedTable
@@ -13,7 +13,7 @@ from fireclear.sources.postgres.session import follow
 __all__ = ["describe", "follow", "group", "release"]
 
 
-async def describe(name: str, config: SourceConfig) -> Schema:
+async def describe(name: str, config: PostgresConfig) -> Schema:
     async with server.connect(config.url) as connection:
         await server.check(connection, config.url)
         await slot.check_room(connection)
@@ -21,7 +21,9 @@ async def describe(name: str, config: SourceConfig) -> Schema:
         return FollowedTable.of(entry, config).schema
 
 
-async def release(cursor: Cursor, others: Sequence[Cursor], stack: str) -> None:
+async def release(
+    cursor: Cursor[PostgresConfig], others: Sequence[Cursor[PostgresConfig]], stack: str
+) -> None:
     """`others` are the present sources of the same group. Their password may be a newer one."""
     name = server.own_name(cursor.config, stack)
     async with server.connect(server.shared_url(others or [cursor])) as connection:

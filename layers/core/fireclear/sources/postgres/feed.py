@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 
 from fireclear.clock import Micros
+from fireclear.model.sources import PostgresConfig
 from fireclear.rows.codec import Step
 from fireclear.sources.messages import (
     Cursor,
@@ -29,7 +30,7 @@ _POSITION = re.compile(r"(\w+):(\w+):(\d+)")
 
 
 class Feed:
-    def __init__(self, cursor: Cursor, history: str) -> None:
+    def __init__(self, cursor: Cursor[PostgresConfig], history: str) -> None:
         self.cursor, self.name = cursor, cursor.name
         self.table: FollowedTable | None = None  # None while it is not ready
         self.problem: str | None = None

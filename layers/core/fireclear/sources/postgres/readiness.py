@@ -7,7 +7,7 @@ from functools import cached_property
 
 from fireclear.errors import SourceError, suggestion
 from fireclear.model.schema import Column, Schema, Type, declared_column
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import PostgresConfig
 from fireclear.sources import libpq
 from fireclear.sources.messages import digest
 from fireclear.sources.postgres import publication
@@ -33,7 +33,7 @@ class FollowedTable:
     storage: str  # its partitions, and what each logs
 
     @classmethod
-    def of(cls, entry: CatalogTable, config: SourceConfig) -> "FollowedTable":
+    def of(cls, entry: CatalogTable, config: PostgresConfig) -> "FollowedTable":
         """Raises NotReady with everything that is wrong."""
         root = entry.root
         if root.kind not in ("r", "p"):
@@ -92,7 +92,7 @@ def _marks(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
     return digest(entry.root.oid, schema.primary_key, published), digest(relations)
 
 
-def _used(entry: CatalogTable, key: list[str], config: SourceConfig) -> list[Attribute]:
+def _used(entry: CatalogTable, key: list[str], config: PostgresConfig) -> list[Attribute]:
     by_name = {attribute.name: attribute for attribute in entry.attributes}
     names = dict.fromkeys([*key, *(config.columns or by_name)])
     for name in names:
@@ -101,7 +101,7 @@ def _used(entry: CatalogTable, key: list[str], config: SourceConfig) -> list[Att
     return [by_name[name] for name in names]
 
 
-def _column(attribute: Attribute, config: SourceConfig) -> Column:
+def _column(attribute: Attribute, config: PostgresConfig) -> Column:
     if declared := config.columns.get(attribute.name):
         return declared_column(attribute.name, declared, config.enums)
     return _discovered(attribute)

@@ -10,7 +10,7 @@ import msgspec
 from psycopg.sql import SQL
 
 from fireclear.errors import SourceError
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import PostgresConfig
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import Cursor, digest
@@ -51,14 +51,14 @@ class _Server(msgspec.Struct):
     replicates: bool
 
 
-def group(config: SourceConfig) -> str:
+def group(config: PostgresConfig) -> str:
     """Sources share a slot if they connect alike, whatever the password, TLS and timeouts."""
     given = libpq.parameters(config.url)
     shared = sorted(item for item in given.items() if not _INCIDENTAL.fullmatch(item[0]))
     return digest(shared, config.publication)
 
 
-def shared_url(cursors: Sequence[Cursor]) -> str:
+def shared_url(cursors: Sequence[Cursor[PostgresConfig]]) -> str:
     """The url for a group's connections, so that no source gets less TLS than it asks for."""
 
     def strictness(url: str) -> int:
@@ -70,7 +70,7 @@ def shared_url(cursors: Sequence[Cursor]) -> str:
     return max((cursor.config.url for cursor in cursors), key=strictness)
 
 
-def own_name(config: SourceConfig, stack: str) -> str:
+def own_name(config: PostgresConfig, stack: str) -> str:
     """For a group's slot and publication. Slots are cluster-wide, so no two groups share one."""
     readable = re.sub(r"[^a-z0-9]+", "_", stack.lower())[:24]
     return f"fireclear_{readable}_{digest(stack, group(config))}"

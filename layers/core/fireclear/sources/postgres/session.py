@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, aclosing
 
 from fireclear.clock import Micros
 from fireclear.errors import SourceError
+from fireclear.model.sources import PostgresConfig
 from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import Cursor, Message, Retained
 from fireclear.sources.postgres import catalog, publication, replication, server, slot, snapshot
@@ -27,7 +28,9 @@ MAX_RETAINED_BYTES = 2**30  # of log, for a table whose load keeps failing; then
 _REVIEW_SHARE = 0.05  # of our time, however many tables there are
 
 
-async def follow(cursors: Sequence[Cursor], stack: str) -> AsyncGenerator[Message, None]:
+async def follow(
+    cursors: Sequence[Cursor[PostgresConfig]], stack: str
+) -> AsyncGenerator[Message, None]:
     deadline = time.monotonic() + GATHER_SECONDS
     while any(cursor.retain_log for cursor in cursors) and time.monotonic() < deadline:
         await asyncio.sleep(0.02)

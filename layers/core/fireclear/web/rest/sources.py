@@ -1,9 +1,10 @@
 """/v1/sources."""
 
 from aws_lambda_powertools.event_handler import Response
+from pydantic import RootModel
 
 from fireclear.config.model import Config
-from fireclear.model.sources import SourceConfig
+from fireclear.model.sources import AnySourceConfig
 from fireclear.service import sources
 from fireclear.service.apply import Ref, apply
 from fireclear.service.sources import ShownSource
@@ -23,6 +24,10 @@ from fireclear.web.rest.parameters import (
 router = new_router()
 
 
+class Source(RootModel[AnySourceConfig]):
+    pass
+
+
 @router.get("/sources", summary="List sources, the built-in ones too")
 def list_sources(limit: Limit = 100, cursor: Cursor = None) -> Page[ShownSource]:
     shown = {name: known.shown() for name, known in sources.every().items()}
@@ -37,8 +42,8 @@ def get_source(source: PathSource) -> ShownSource:
 @router.put(
     "/sources/<source>", summary="Create or replace a source", responses=also_created(ShownSource)
 )
-def put_source(source: PathSource, body: SourceConfig) -> Response[ShownSource]:
-    difference = apply(Config(sources={source: body}))
+def put_source(source: PathSource, body: Source) -> Response[ShownSource]:
+    difference = apply(Config(sources={source: body.root}))
     return saved(sources.find(source).shown(), bool(difference.created))
 
 
