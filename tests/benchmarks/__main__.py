@@ -27,6 +27,7 @@ BENCHMARKS = {
     "shapes": stream.each_shape,
     "many-triggers": stream.many_triggers,
     "other-streams": stream.other_streams,
+    "long-value": stream.long_value,
     "timers": stream.timers,
     "million-rows": restarts.million_rows,
     "kill": restarts.after_a_kill,

@@ -65,6 +65,20 @@ def other_streams(options):
     yield Figure("stream, from AMI", rate, UNIT, note=note)
 
 
+def long_value(options):
+    """Each pattern nearly matches at every position of the value, which is its worst case."""
+    value = "a" * options.size(1_000_000)
+    patterns = {"text": "a" * 997, "text and `_`": "a_" * 498 + "a"}
+    with trial(triggers(ladder, 1), rows=10) as running:
+        for number, (name, start) in enumerate(patterns.items()):
+            running.server.arm([{"name": f"like_{number}", "fire": f"desk ILIKE '%{start}b%'"}])
+            long_row = running.feed.prepare([running.orders.calm(1) | {"desk": value}])
+            seconds = running.play(long_row, running.planted(True))
+            running.play(running.planted(False))
+            work = f"pause for a 1,000-character ILIKE of {name} on {len(value):,} characters"
+            yield Figure(work, 1000 * seconds, "ms", at_most=500)
+
+
 def timers(options):
     """No timer comes due, so the oracle need not know of these triggers."""
     waiting = options.size(100_000)

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from fireclear.conditions import tree
+from fireclear.conditions import like, tree
 from fireclear.conditions.nodes import (
     And,
     AsFloat,
@@ -16,6 +16,7 @@ from fireclear.conditions.nodes import (
     Not,
     Or,
     Term,
+    walk,
 )
 from fireclear.conditions.predicate import predicate
 from fireclear.conditions.syntax import Syntax, refuse
@@ -23,6 +24,11 @@ from fireclear.conditions.terms import NUMBERS, Typed, age, elapsed, exact, type
 from fireclear.errors import Invalid
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.model.triggers import TriggerSpec
+
+# Each search reads the whole value, and one for a segment with a `_` is many times slower.
+MAX_SEARCHES = 500
+MAX_WILDCARD_SEARCHES = 20
+MAX_WILDCARD_SEGMENT = 1_000  # characters
 
 _MIRRORED: dict[str, Comparison] = {
     "=": "=",
@@ -38,7 +44,26 @@ _NO_COLUMN = "this tests no column; quotes make a string, and backticks a column
 
 
 def check(spelling: str | dict[str, Any], schema: Schema, place: str = "fire") -> Condition:
+    """A stored condition keeps working whatever it costs. For any other, use `check_new`."""
     return _condition(tree.read(spelling, place), schema)
+
+
+def check_new(spelling: str | dict[str, Any], schema: Schema, place: str = "fire") -> Condition:
+    """Like `check`, but also refuse patterns that would take too long on a large value."""
+    condition = check(spelling, schema, place)
+    searches = [like.searched(node.pattern) for node in walk(condition) if isinstance(node, Like)]
+    if sum(map(bool, searches)) > MAX_SEARCHES:
+        cause = f"a condition can have at most {MAX_SEARCHES} patterns with text between two %"
+        raise refuse(place, cause)
+    with_wildcard = [[len(each) for each in search if None in each] for search in searches]
+    hint = r"; for a plain underscore, write \_"
+    if sum(map(bool, with_wildcard)) > MAX_WILDCARD_SEARCHES:
+        cause = f"at most {MAX_WILDCARD_SEARCHES} patterns of a condition can have _ between two %"
+        raise refuse(place, cause + hint)
+    if any(length > MAX_WILDCARD_SEGMENT for lengths in with_wildcard for length in lengths):
+        cause = f"text with _ between two % can be at most {MAX_WILDCARD_SEGMENT:,} characters"
+        raise refuse(place, cause + hint)
+    return condition
 
 
 def condition_faults(trigger: TriggerSpec, schema: Schema | None) -> dict[str, str]:
@@ -46,9 +71,10 @@ def condition_faults(trigger: TriggerSpec, schema: Schema | None) -> dict[str, s
     found = {}
     for place, spelling in trigger.conditions().items():
         try:
-            syntax = tree.read(spelling, place)
             if schema:
-                _condition(syntax, schema)
+                check_new(spelling, schema, place)
+            else:
+                tree.read(spelling, place)
         except Invalid as error:
             found[place] = str(error)
     return found

@@ -4,15 +4,12 @@ The generated code holds only operators and column numbers. Every constant is pa
 value, so users' text never becomes code, and conditions of one shape share one compilation.
 """
 
-import fnmatch
-import glob
-import re
 from collections.abc import Callable
 from functools import lru_cache
-from operator import methodcaller
 from typing import Any
 
 from fireclear.clock import Micros
+from fireclear.conditions import like
 from fireclear.conditions.arithmetic import OPERATIONS, absolute, as_float
 from fireclear.conditions.nodes import (
     Abs,
@@ -37,9 +34,6 @@ Predicate = Callable[[Values, Micros], bool]
 
 _HOLDS = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _FAILS = {"=": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
-_PATTERN_PART = re.compile(r"\\?(.)", re.DOTALL)
-_WILDCARDS = {"%": "*", "_": "?"}
-_PREFIX = re.compile(r"[^%_\\]*%")
 
 
 def predicate(condition: Condition) -> Predicate:
@@ -59,7 +53,7 @@ def value_of(term: Term) -> Callable[[Values, Micros], Any]:
 @lru_cache(maxsize=1024)
 def _compile(expression: str, constants: int) -> Any:
     names = ", ".join(f"c{at}" for at in range(constants))
-    return eval(f"lambda {names}: lambda row, now: {expression}", {"__builtins__": {}})
+    return eval(f"lambda {names}: lambda row, now: {expression}", {"__builtins__": {}, "len": len})
 
 
 def _bind(value: Any, bound: list[Any]) -> str:
@@ -90,8 +84,8 @@ def _test(node: Condition, truth: bool, bound: list[Any]) -> str:
                 return f"{value} in {options}"
             return f"(a := {value}) is not None and a not in {options}"
         case Like(term, pattern, ignore_case):
-            value, matches = _value(term, bound), _bind(_matcher(pattern, ignore_case), bound)
-            return f"(a := {value}) is not None and {'not not' if truth else 'not'} {matches}(a)"
+            value, matches = _value(term, bound), _match(pattern, ignore_case, bound)
+            return f"(a := {value}) is not None and {'not not' if truth else 'not'} {matches}"
         case IsNull(term):
             return f"{_value(term, bound)} is {'None' if truth else 'not None'}"
 
@@ -113,9 +107,10 @@ def _value(term: Term, bound: list[Any]) -> str:
             return f"(None if row[{column:d}] is None else now - row[{column:d}])"
 
 
-def _matcher(pattern: str, ignore_case: bool) -> Callable[[str], Any]:
-    if not ignore_case and _PREFIX.fullmatch(pattern):
-        return methodcaller("startswith", pattern[:-1])  # far cheaper to make than a regex
-    # fnmatch's translation never backtracks into an earlier wildcard.
-    wild = _PATTERN_PART.sub(lambda part: _WILDCARDS.get(part[0]) or glob.escape(part[1]), pattern)
-    return re.compile(fnmatch.translate(wild), re.IGNORECASE if ignore_case else 0).match
+def _match(pattern: str, ignore_case: bool, bound: list[Any]) -> str:
+    """Code that matches the value `a`. Choosing the matcher here saves a call for each row."""
+    regex = _bind(like.regex_matcher(pattern, ignore_case), bound)
+    if pattern.count("%") < 2 or not like.searched(pattern):
+        return f"{regex}(a)"
+    linear = _bind(like.linear_matcher(pattern, ignore_case), bound)
+    return f"({regex} if len(a) <= {like.SHORT_VALUE} else {linear})(a)"

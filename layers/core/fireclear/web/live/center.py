@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse
 from starlette.websockets import WebSocket
 
 from fireclear.conditions import select
-from fireclear.conditions.check import check
+from fireclear.conditions.check import check_new
 from fireclear.conditions.nodes import And
 from fireclear.engine.watch import RowChange
 from fireclear.errors import Conflict, FireclearError, Invalid, Unauthorized, no_such
@@ -196,7 +196,7 @@ def _compile(
         if name not in names:
             raise Invalid(f"sql: {no_such('column', name, names)}")
     spellings = [each for each in (statement.where, request.where) if each is not None]
-    parts = [check(spelling, schema, "where") for spelling in spellings]
+    parts = [check_new(spelling, schema, "where") for spelling in spellings]
     condition = And(tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
     wanted = Filter(condition, sticky=bool(parts) and not request.oof, limit=request.limit)
     return wanted, Columns(schema, tuple(map(names.index, selected)))

@@ -20,7 +20,7 @@ from graphql import (
 from graphql.execution.collect_fields import collect_fields
 from msgspec.structs import replace
 
-from fireclear.conditions.check import check
+from fireclear.conditions.check import check_new
 from fireclear.engine.watch import RowChange
 from fireclear.errors import Invalid
 from fireclear.model.schema import Column, Schema, Type
@@ -146,7 +146,7 @@ def _compiled(schemas: Mapping[str, Schema], context: ExecutionContext) -> Compi
         raise GraphQLError(f"'{source}' is not a source", nodes)
     schema, field = schemas[source], root.fields[source]
     where = get_argument_values(field, nodes[0], variables).get("where")
-    condition = None if where is None else check(where, schema, "where")
+    condition = None if where is None else check_new(where, schema, "where")
 
     update = _object(field)
     row = _object(update.fields["data"])
