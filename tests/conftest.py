@@ -39,6 +39,13 @@ def aws_endpoint(tmp_path_factory):
 
 
 @pytest.fixture
+def own_aws_endpoint(tmp_path):
+    """An emulator for this test alone."""
+    with emulator(tmp_path) as url:
+        yield url
+
+
+@pytest.fixture
 def resources(aws_endpoint, monkeypatch):
     """An empty table, bus and queues, set up for this process. Gives their environment."""
     environment = local_resources.create(f"test-{uuid4().hex[:8]}")
