@@ -160,7 +160,7 @@ def test_a_delete_clears_while_the_source_is_down(stack, server, view, receiver)
 
 
 def test_a_hold_ends_on_time_through_a_kill(tmp_path, aws, server, receiver):
-    server.ticking, start = False, 4_000_000_000_000
+    server.ticking, start = False, 1_600_000_000_000
     view = server.view("prices", {"id": "Integer", "price": "Float"}, "id", at=start)
     with Stack(tmp_path, {"sources": {"prices": view.source()}}, aws.url) as stack:
         stack.trigger("prices", "slow", fire="price > 100", clear_after="60s", webhook=receiver.url)
@@ -172,7 +172,7 @@ def test_a_hold_ends_on_time_through_a_kill(tmp_path, aws, server, receiver):
         stack.start()
         view.commit(at=start + 300_000)
         assert said(receiver, 3)[2] == ("CLEAR", 1)
-    assert receiver.events[2]["timestamp"] == "2096-10-02T07:07:50.000Z"  # 70 s after the start
+    assert receiver.events[2]["timestamp"] == "2020-09-13T12:27:50.000Z"  # 70 s after the start
 
 
 def test_failed_entries_and_a_huge_row_all_arrive(stack, aws, view, receiver):

@@ -24,6 +24,8 @@ class Following:
                     if isinstance(message, Load | Steps):
                         self.cursor.position = message.position
                         self.cursor.has_rows |= isinstance(message, Load)
+                        timed = [message] if isinstance(message, Load) else message.steps
+                        self.cursor.time = max([self.cursor.time, *(each.time for each in timed)])
                     if isinstance(message, wanted):
                         return message
         except BaseException:

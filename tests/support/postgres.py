@@ -50,6 +50,7 @@ class Postgres:
         self.port, self.process = free_port(), None
         self.settings = SETTINGS | settings | {"port": self.port}
         self._numbers = itertools.count(1)
+        self.environment = None  # the server's, if it is not ours
 
     def __enter__(self):
         initdb = tool("initdb")
@@ -77,7 +78,9 @@ class Postgres:
     def start(self):
         with (self.folder / "log").open("ab") as log:
             command = [tool("postgres"), "-D", "data"]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as)
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, env=self.environment, **self._as
+            )
         until(self._answers, 60)
 
     def stop(self, how=signal.SIGINT):
@@ -100,6 +103,26 @@ class Postgres:
         assert self.process.poll() is None, (self.folder / "log").read_text()
         with suppress(psycopg.OperationalError):
             return Database(self, "postgres").value("SELECT true")
+
+
+class SkewedPostgres(Postgres):
+    """Its clock can be set while it runs, through libfaketime."""
+
+    def start(self):
+        faketime = program("faketime", "apt-get install faketime")
+        command = [faketime, "-f", "+0", "printenv", "LD_PRELOAD"]
+        self.environment = os.environ | {
+            "LD_PRELOAD": subprocess.check_output(command, text=True).strip(),
+            "FAKETIME_TIMESTAMP_FILE": str(self.folder / "skew"),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        self.set_clock(0)
+        super().start()
+
+    def set_clock(self, seconds_ahead):
+        (self.folder / "skew.new").write_text(f"{seconds_ahead:+}\n")
+        (self.folder / "skew.new").replace(self.folder / "skew")
 
 
 class Database:

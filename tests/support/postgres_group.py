@@ -69,6 +69,7 @@ class Mirror:
         width = self.schema.key_width
         self.by_key |= {"\t".join(row.split("\t")[:width]): row for row in rows}
         self.time, self.cursor.position = max(self.time, time), position
+        self.cursor.time = self.time
         if self.commits:
             self.cursor.committed = position
 

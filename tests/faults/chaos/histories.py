@@ -64,13 +64,16 @@ class History:
 
 
 class MaterializeHistory(History):
-    """Its clock moves a second a step, so the oracle knows when each hold ends."""
+    """Its clock moves a second a step, so the oracle knows when each hold ends.
+
+    It starts a day ago, because a clock far ahead of the wall clock would not be followed.
+    """
 
     source = "view"
 
     def __init__(self, run, seed, server):
         super().__init__(run, seed)
-        self.server, self.now = server, (int(time.time()) + 86_400) * 1000
+        self.server, self.now = server, (int(time.time()) - 86_400) * 1000
         rows = [self.row(key) for key in KEYS]
         columns = {"id": "Integer", "desk": "String", "price": "Integer", "stamp": "Integer"}
         self.view = server.view("view", columns, "id", rows, at=self.now)

@@ -74,7 +74,7 @@ def test_a_source_counts_its_triggers_in_error_and_names_one(streaming, trades):
 def test_events_are_filtered_and_ordered_and_outlive_their_source(streaming, trades):
     streaming.post(TRIGGERS, name="big", fire=FIRE, on_existing="fire")
     streaming.post(TRIGGERS, name="x", fire="symbol = 'Y'")
-    trades.commit({"id": 2, "symbol": "Y", "quantity": 5}, at=trades.now + 60_000)
+    trades.commit({"id": 2, "symbol": "Y", "quantity": 5}, at=trades.now + 30_000)
     newest, oldest = events(streaming, 2, limit=1)
     assert (oldest["trigger_name"], newest["trigger_name"]) == ("big", "x")
     assert streaming.all("/events", order="oldest", limit=1) == [oldest, newest]

@@ -19,7 +19,7 @@ COMPARED = "timestamp", "event_type", "trigger_name", "key", "data", "reason", "
 
 
 def test_the_same_changes_give_the_same_events_as_a_running_stack(stack, terminal):
-    chance, start = random.Random(6), clock.now() // 1000
+    chance, start = random.Random(6), clock.now() // 1000 - 1_800_000
 
     def row(id, at):
         net = chance.choice([None, 80, 89.5, 92, 97, 101, 115.25])

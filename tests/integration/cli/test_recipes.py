@@ -124,8 +124,9 @@ def test_notice_a_frozen_feed(still, terminal, receiver):
 
 
 def test_survive_the_market_open_and_planned_maintenance(still, terminal, receiver):
-    view = still.view("positions", COLUMNS, "id", at=time.time_ns() // 1_000_000 + 10_000)
-    mute, list_mutes, unmute = recipe("Survive the market open")
+    # Its clock starts in the past, to have room to run fast, so it needs a source of its own.
+    view = still.view("opening", COLUMNS, "id", at=time.time_ns() // 1_000_000 - 600_000)
+    mute, list_mutes, unmute = recipe("Survive the market open", ("positions", "opening"))
     terminal("fireclear apply")
 
     def commit(nets, then_seconds):
@@ -136,7 +137,7 @@ def test_survive_the_market_open_and_planned_maintenance(still, terminal, receiv
     commit(dict.fromkeys(range(3, 200), 9_000), then_seconds=30)
     assert sorted(event["key"]["id"] for event in receiver.wait_for(3)) == [0, 1, 2]
 
-    terminal(mute)
+    terminal(mute.replace("positions", "opening"))
     assert "database upgrade" in terminal(list_mutes).stdout
     commit({10: 10_001, 11: 10_001}, then_seconds=31)
     until(

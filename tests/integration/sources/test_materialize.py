@@ -1,11 +1,15 @@
+import asyncio
+
 import pytest
 
+from fireclear import clock
+from fireclear.clock import DAY, MAX_SKEW, SECOND
 from fireclear.errors import SourceError
 from fireclear.model.schema import Type
 from fireclear.model.sources import source_config
 from fireclear.sources import libpq
 from fireclear.sources.materialize import client
-from fireclear.sources.messages import Described, Live, Load, Notice, Steps
+from fireclear.sources.messages import ClockSkew, Described, Live, Load, Notice, Steps
 from tests.support.following import following
 from tests.support.materialize import PASSWORD, Materialize
 from tests.support.waiting import eventually
@@ -239,3 +243,39 @@ async def test_closing_the_source_ends_its_subscription(server, view, live):
     server.ticking = True
     await live.close()
     await eventually(lambda: not view.subscriptions)
+
+
+async def reaches(source, time):
+    async with asyncio.timeout(20):
+        while source.cursor.time < time:
+            await source.next(Steps)
+
+
+async def test_a_view_far_ahead_is_reported_and_runs_on_our_clock(server, follow):
+    ahead = (clock.now() + DAY) // 1000
+    view = server.view("prices", COLUMNS, "id", at=ahead)
+    source = follow(view)
+    assert DAY - MAX_SKEW < (await source.next(ClockSkew)).ahead_by <= DAY
+    assert source.all(Live)
+    await reaches(source, clock.now() + SECOND // 2)  # although the view sends nothing
+    assert source.cursor.time <= clock.now()
+    assert source.cursor.position.endswith(f":{ahead + 1}")
+
+    await source.close()
+    server.view("prices", COLUMNS, "id")  # with a correct clock
+    source.cursor.position = None
+    assert (await source.next(ClockSkew)).ahead_by == 0
+
+
+@pytest.mark.parametrize("has_rows", [True, False])
+async def test_a_replay_of_timestamps_far_ahead_keeps_their_intervals(view, live, has_rows):
+    await live.close()
+    live.cursor.has_rows, ahead = has_rows, (clock.now() + DAY) // 1000
+    view.commit({"id": 1, "price": 101}, at=ahead)
+    view.commit({"id": 1, "price": 89}, at=ahead + 7_000)
+    assert (await live.next(ClockSkew)).ahead_by > DAY - MAX_SKEW
+    times = [step.time for each in live.all(Steps) for step in each.steps if step.rows]
+    assert times == [START * 1000, START * 1000 + 7 * SECOND]
+    assert len(live.all(Live)) == 2
+    await reaches(live, clock.now())
+    assert live.cursor.time <= clock.now()

@@ -9,6 +9,7 @@ from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import Codec
 from fireclear.sources.postgres.pgoutput import EPOCH, Changes, Decoder
 from fireclear.sources.postgres.readiness import FollowedTable
+from fireclear.sources.postgres.server_clock import CommitClock, ServerClock
 
 OID, TEXT = 7, 25
 UNCHANGED = object()
@@ -42,7 +43,7 @@ def transaction(*changes, columns=(b"note", b"id")):
 
 def decoded(messages):
     changes = Changes(TABLE)
-    Decoder([changes]).feed(messages)
+    Decoder([changes], CommitClock(ServerClock())).feed(messages)
     return [step for _, step in changes.steps]
 
 

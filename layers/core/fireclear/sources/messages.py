@@ -33,6 +33,7 @@ class Cursor(Generic[Config]):
         False  # a source that may need the same log is recovering: acknowledge nothing
     )
     has_rows: bool = False  # the rows at `position` are in memory, so a resume needs no load
+    time: Micros = 0  # the source's clock at `position`, from which a replay under a skew counts
 
     @property
     def table(self) -> str:
@@ -93,7 +94,10 @@ class Retained(NamedTuple):
 
 
 class ClockSkew(NamedTuple):
-    """The database's clock is more than MAX_SKEW from ours, so the source runs on ours."""
+    """The database's clock is more than MAX_SKEW from ours, so the source runs on ours.
+
+    Each connection sends one once it knows, even if the clocks agree, and may repeat it.
+    """
 
     source: str
     ahead_by: Micros  # negative if it is behind, and 0 once it agrees again

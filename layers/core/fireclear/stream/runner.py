@@ -51,6 +51,7 @@ class Runner:
         self._observer = observer
         self._engine = Engine(_UNDESCRIBED)
         self._outage = self.status.error
+        self._skew: str | None = None
         self._stuck_at: clock.Micros | None = None  # since when it has been waiting for AWS
         self._logged, self._read = source.changes, 0  # trigger changes
         self._waiting: dict[str, Trigger] = {}  # creates and edits, until the source is live
@@ -75,6 +76,7 @@ class Runner:
         if self.config:
             config = await with_retries(self.config.open, self._report)
             self.cursor = Cursor(self.name, config, self.committer.position)
+            self.cursor.time = self.committer.time
         self.recovered = True
         self._observer(self, [])
         async with asyncio.TaskGroup() as tasks:
@@ -121,7 +123,9 @@ class Runner:
                 case messages.Notice(_, text):
                     self.status.error = text
                 case messages.ClockSkew():
-                    self.status.error = message.text
+                    if self.status.error in (None, self._skew):
+                        self.status.error = message.text
+                    self._skew = message.text
                 case messages.Retained(_, size):
                     self.status.retained_bytes = size
             await self._settle()
@@ -163,7 +167,7 @@ class Runner:
     def _advance(self, position: str | None) -> None:
         self.committer.position, self.committer.time = position, self._engine.now
         if self.cursor:
-            self.cursor.position = position
+            self.cursor.position, self.cursor.time = position, self._engine.now
 
     async def _settle(self) -> None:
         """Enter what the engine has decided, and tell the observers."""

@@ -2,23 +2,38 @@
 
 import csv
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing
+from math import inf
 from typing import NamedTuple
 
 import psycopg
 from psycopg.sql import SQL, Composed, Identifier
 
 from fireclear import clock
+from fireclear.clock import SECOND, Micros
 from fireclear.errors import Invalid, SourceError
 from fireclear.model.schema import Column, Schema
 from fireclear.model.sources import MaterializeConfig
 from fireclear.sources import libpq
 from fireclear.sources.materialize.decoder import MILLISECOND, Decoder, Timestamp
-from fireclear.sources.messages import Cursor, Described, Live, Load, Message, Notice, Steps, digest
+from fireclear.sources.materialize.view_clock import ViewClock
+from fireclear.sources.messages import (
+    ClockSkew,
+    Cursor,
+    Described,
+    Live,
+    Load,
+    Message,
+    Notice,
+    Steps,
+    digest,
+)
 
 QUIET_SECONDS = 1.0  # a view that lags the wall clock has caught up when it sends only progress
 
+_TICK_SECONDS = 0.2  # how often our clock moves a source whose view is far ahead and silent
+_DRAINED_SECONDS = 0.005  # a read that waits this long has found no backlog
 _DROPPED = "42704"
 _TOO_OLD = ("could not find a valid timestamp", "is not valid for all inputs")
 
@@ -143,44 +158,73 @@ async def _subscribe(
     """Follow from `frontier`, or from the present if there is none."""
     loading = frontier is None or not cursor.has_rows
     decoder = Decoder(view.schema, None if loading else frontier)
+    view_clock = ViewClock(frontier and (frontier - 1) * MILLISECOND, cursor.time)
     catch_up = None if frontier is None else _CatchUp()
+    reported: Micros | None = None  # the skew
     await libpq.start_copy(connection, _statement(view, frontier, loading).as_bytes(connection))
-    async for lines in libpq.copied(connection):
+    async for lines, waited in _batches(connection):
+        if not lines and (loading or not view_clock.is_ours):
+            continue
         steps = decoder.feed(lines)
         if loading and steps:
             loading = False
-            snapshot = steps.pop(0)
-            position = f"{view.identity}:{snapshot.time // MILLISECOND + 1}"
+            position = f"{view.identity}:{steps[0].time // MILLISECOND + 1}"
+            [snapshot] = view_clock.convert([steps.pop(0)], caught_up=False)
             gap, unread = frontier is None, set(decoder.violations)
             yield Load(cursor.name, list(snapshot.rows), snapshot.time, position, gap, unread)
             del snapshot  # or every row of the load would stay in memory after it has changed
             if frontier is None:
                 yield Live(cursor.name)
-        if steps:
+        if loading:
+            continue
+        if steps := view_clock.convert(steps, not catch_up and waited >= _DRAINED_SECONDS):
             yield Steps(cursor.name, steps, f"{view.identity}:{decoder.frontier}")
-        if catch_up and not loading and catch_up.reached(decoder, moved=bool(steps)):
+        if catch_up and catch_up.reached(decoder, view_clock, bool(steps), waited):
             catch_up = None
             yield Live(cursor.name)
-        if decoder.violations and not loading:
+        if not catch_up and (ahead_by := view_clock.ahead_by()) != reported:
+            reported = ahead_by
+            yield ClockSkew(cursor.name, ahead_by)
+        if decoder.violations:
             yield Notice(cursor.name, _violation(view.schema, min(decoder.violations)))
             decoder.violations.clear()
+
+
+async def _batches(connection: libpq.Connection) -> AsyncIterator[tuple[list[bytes], float]]:
+    """Each batch of lines, with the seconds spent waiting for it. A quiet tick has no lines."""
+    asked_at = time.monotonic()
+    async for lines in libpq.copied(connection, _TICK_SECONDS):
+        yield lines, time.monotonic() - asked_at
+        asked_at = time.monotonic()
 
 
 class _CatchUp:
     """Tells when a replay has reached the present."""
 
     def __init__(self) -> None:
-        self._connected_at = clock.now() // MILLISECOND
+        self._connected_at = clock.now()
         self._quiet_since: float | None = None
+        self._least_lag = inf
+        self._waited = 0.0  # seconds since the lag last fell
 
-    def reached(self, decoder: Decoder, moved: bool) -> bool:
+    def reached(self, decoder: Decoder, view_clock: ViewClock, moved: bool, waited: float) -> bool:
+        if view_clock.time + MILLISECOND >= self._connected_at:
+            return True
+        if view_clock.is_ours:
+            return self._has_stopped_gaining(clock.now() - view_clock.time, waited)
         if decoder.changed:
             self._quiet_since = None
         elif moved and self._quiet_since is None:
             self._quiet_since = time.monotonic()
-        if self._quiet_since is not None and time.monotonic() - self._quiet_since >= QUIET_SECONDS:
-            return True
-        return (decoder.frontier or 0) >= self._connected_at
+        since = self._quiet_since
+        return since is not None and time.monotonic() - since >= QUIET_SECONDS
+
+    def _has_stopped_gaining(self, lag: Micros, waited: float) -> bool:
+        """Under a skew the present's timestamp is unknown, but a replay runs faster than time."""
+        self._waited += waited
+        if lag < self._least_lag - SECOND:
+            self._least_lag, self._waited = lag, 0
+        return self._waited >= QUIET_SECONDS
 
 
 def _violation(schema: Schema, key: str) -> str:

@@ -52,6 +52,13 @@ class Feed:
         return self.lsn or (self.snapshot.lsn if self.snapshot else 0)
 
     @property
+    def reached(self) -> tuple[Lsn, Micros]:
+        """Where it needs the stream from, and what its clock showed there."""
+        if self.lsn is None and self.snapshot:
+            return self.snapshot.lsn, self.snapshot.time
+        return self.start, self.cursor.time
+
+    @property
     def durable(self) -> Lsn:
         return 0 if self.cursor.retain_log else self._read(self.cursor.committed)[1] or 0
 

@@ -10,6 +10,7 @@ from fireclear.errors import SourceError
 from fireclear.rows.codec import Key, Row, Step
 from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
+from fireclear.sources.postgres.server_clock import CommitClock
 
 EPOCH = 946_684_800 * SECOND  # PostgreSQL counts from 2000
 
@@ -99,10 +100,10 @@ class _Layout:
 
 
 class Decoder:
-    def __init__(self, tables: Sequence[Changes]) -> None:
+    def __init__(self, tables: Sequence[Changes], clock: CommitClock) -> None:
         self.lsn: Lsn = 0  # every transaction that committed before this has been decoded
-        self.time: Micros = 0  # the source's clock: no transaction still to come is earlier
-        self.heard: Micros = 0  # when the server sent the latest keepalive
+        self.clock = clock
+        self.heard: Micros = 0  # when the server sent the latest keepalive, by its own clock
         # It has met a relation that may be a new partition. The caller clears this.
         self.surprised = False
         self._tables = tables
@@ -136,10 +137,9 @@ class Decoder:
                         touched.add(layout.changes)
             elif kind == _COMMIT:
                 lsn, self.lsn, time = _commit(message, _BODY)
-                # A transaction reads the clock before it writes its commit, so times can swap.
-                self.time = max(self.time, time + EPOCH)
+                time = self.clock.commit(lsn, time + EPOCH)
                 while touched:
-                    touched.pop().commit(lsn, self.time)
+                    touched.pop().commit(lsn, time)
             elif kind == _BEGIN:
                 [self.lsn] = _uint64(message, _BODY)
             elif kind == _RELATION:

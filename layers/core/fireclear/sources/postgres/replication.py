@@ -4,7 +4,7 @@ import asyncio
 import struct
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import psycopg
@@ -17,8 +17,9 @@ from fireclear.errors import SourceError
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import server
-from fireclear.sources.postgres.pgoutput import EPOCH, Changes, Decoder
+from fireclear.sources.postgres.pgoutput import EPOCH, Decoder
 from fireclear.sources.postgres.server import SILENCE_SECONDS, Lsn
+from fireclear.sources.postgres.server_clock import ServerClock
 
 TICK_SECONDS = 0.2
 _STATUS_SECONDS = 0.5
@@ -39,29 +40,33 @@ _MOMENT = """
 
 
 class Moment(Struct):
-    """The server's clock, and where its log ended then."""
+    """A time on the source's clock, and where the server's log ended then."""
 
     time: Micros
     inserted: Lsn
     flushed: Lsn  # only this much can be sent
     decoding: bool  # our sender is at work, as it is in silence on other tables' changes
-    idle_at: Micros | None  # it had sent all that it could
+    idle_at: Micros | None  # when it had sent all that it could, by the server's own clock
 
 
-async def moment(connection: Connection, sender: int = 0) -> Moment:
-    return (await server.select(connection, Moment, _MOMENT, sender=sender))[0]
+async def moment(connection: Connection, server_clock: ServerClock, sender: int = 0) -> Moment:
+    asked_at = server_clock.now()
+    [found] = await server.select(connection, Moment, _MOMENT, sender=sender)
+    found.time = server_clock.observe(found.time, asked_at)
+    return found
 
 
 class Replication:
     def __init__(
-        self, connection: Connection, tables: Sequence[Changes], durable: Callable[[], Lsn]
+        self, connection: Connection, decoder: Decoder, durable: Callable[[], Lsn]
     ) -> None:
-        self.decoder = Decoder(tables)
+        self.decoder = decoder
         self.floor: Lsn | None = None  # where the slot stood; some servers would let it go back
         self._connection, self._durable = connection, durable
         self._batches = libpq.copied(connection, TICK_SECONDS)
         self._moments: deque[Moment] = deque(maxlen=1000)
-        self._idle_at: Micros | None = None
+        self._idle: Moment | None = None  # one at which the sender had nothing more to send
+        self._skew: Micros = 0  # the server's, when `_idle` was read
         self._silent = 0.0  # seconds spent listening in vain
 
     @classmethod
@@ -72,7 +77,7 @@ class Replication:
         slot: str,
         publication: str,
         lsn: Lsn,
-        tables: Sequence[Changes],
+        decoder: Decoder,
         durable: Callable[[], Lsn],
     ) -> AsyncIterator["Replication"]:
         names = Identifier(publication).as_string().replace("'", "''")
@@ -84,7 +89,7 @@ class Replication:
                     f"START_REPLICATION SLOT {slot} LOGICAL {server.lsn_text(lsn)} "
                     f"(proto_version '1', publication_names '{names}')",
                 )
-            replication = cls(connection, tables, durable)
+            replication = cls(connection, decoder, durable)
             answering = asyncio.create_task(replication._keep_answering())
             try:
                 async with aclosing(replication._batches):
@@ -103,23 +108,27 @@ class Replication:
             raise SourceError(f"the replication stream has been silent for {SILENCE_SECONDS} s")
         self.decoder.feed(batch)
 
-    async def tick(self, connection: Connection) -> None:
+    async def tick(self, connection: Connection, server_clock: ServerClock) -> None:
         """Move the clock on, and ask the server how far it has got.
 
         A keepalive's own time is no use: behind it can come a backlog of earlier commits. A moment
         has passed only when the stream has reached the end of the log as it was then.
         """
-        now = await moment(connection, self._connection.info.backend_pid)
+        now = await moment(connection, server_clock, self._connection.info.backend_pid)
         if now.decoding:
             self._silent = 0
         self._moments.append(now)
         decoder = self.decoder
         while self._moments and self._moments[0].inserted <= decoder.lsn:
-            decoder.time = max(decoder.time, self._moments.popleft().time)
+            decoder.clock.advance(self._moments.popleft().time)
+        if self._skew != server_clock.skew:  # times from before the change cannot be compared
+            self._skew, self._idle, decoder.heard = server_clock.skew, None, 0
         # An open transaction can leave the end of the log unflushed, and so out of reach.
-        if self._idle_at and decoder.heard >= self._idle_at:
-            decoder.time, self._idle_at = max(decoder.time, self._idle_at - _UNFLUSHED), None
-        self._idle_at = self._idle_at or now.idle_at
+        if self._idle and self._idle.idle_at and decoder.heard >= self._idle.idle_at:
+            decoder.clock.advance(self._idle.time - _UNFLUSHED)
+            self._idle = None
+        if now.idle_at and not self._idle:
+            self._idle = now
         self._answer(ask=True)
 
     async def _keep_answering(self) -> None:

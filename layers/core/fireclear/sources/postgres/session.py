@@ -13,12 +13,14 @@ from fireclear.clock import Micros
 from fireclear.errors import SourceError
 from fireclear.model.sources import PostgresConfig
 from fireclear.sources.libpq import Connection
-from fireclear.sources.messages import Cursor, Message, Retained
+from fireclear.sources.messages import ClockSkew, Cursor, Message, Retained
 from fireclear.sources.postgres import catalog, publication, replication, server, slot, snapshot
 from fireclear.sources.postgres.feed import Feed
+from fireclear.sources.postgres.pgoutput import Decoder
 from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 from fireclear.sources.postgres.replication import TICK_SECONDS, Replication
 from fireclear.sources.postgres.server import Lsn
+from fireclear.sources.postgres.server_clock import CommitClock, ServerClock
 
 REVIEW_SECONDS = 1.0
 RETRY_SECONDS = 3.0
@@ -57,6 +59,7 @@ class _Session:
         self._review_at = self._tick_at = 0.0
         self._present: Micros = 0  # a table is live once it has replayed this far
         self._retained = 0
+        self._clock = ServerClock()
 
     async def aclose(self) -> None:
         await self._streaming.aclose()
@@ -95,7 +98,7 @@ class _Session:
 
     async def _review(self) -> AsyncGenerator[Message, None]:
         """Look at the catalog, because most changes to a table itself send nothing."""
-        before = await replication.moment(self._connection)
+        before = await replication.moment(self._connection, self._clock)
         started, messages = time.monotonic(), list[Iterator[Message]]()
         for feed in self._feeds:
             if feed.table or started >= feed.retry_at:
@@ -109,6 +112,7 @@ class _Session:
         self._review_at = time.monotonic() + min(max(REVIEW_SECONDS, spent / _REVIEW_SHARE), 10)
         for feed in self._feeds:
             yield Retained(feed.name, self._retained)
+            yield ClockSkew(feed.name, self._clock.skew)
 
     async def _examine(self, feed: Feed) -> FollowedTable | str:
         """The table, published if it is ours to publish, or why it cannot be followed."""
@@ -147,7 +151,7 @@ class _Session:
 
     async def _allow(self, found: slot.Slot | None) -> Micros:
         """Give a gap to each table whose position the slot cannot serve. Returns the time."""
-        now = await replication.moment(self._connection)
+        now = await replication.moment(self._connection, self._clock)
         for feed in self._feeds:
             feed.allow(found.confirmed if found else now.flushed + 1, now.flushed)
         return now.time
@@ -173,7 +177,8 @@ class _Session:
                 if feed.wants_snapshot and feed.table and now >= feed.retry_at
             ]
             if tables := [table for _, table in self._loading]:
-                self._loader = asyncio.create_task(snapshot.take(self._url, self._name, tables))
+                copying = snapshot.take(self._url, self._name, tables, self._clock)
+                self._loader = asyncio.create_task(copying)
 
     def _collect(self) -> Iterator[Message]:
         assert self._loader
@@ -197,11 +202,12 @@ class _Session:
         if not ready:
             return
         await slot.free(self._connection, self._name)
-        tables = [feed.join() for feed in ready]
+        clock = CommitClock(self._clock, [feed.reached for feed in ready])
+        decoder = Decoder([feed.join() for feed in ready], clock)
         start = min(feed.start for feed in ready)
         self._stream = await self._streaming.enter_async_context(
             Replication.start(
-                self._url, self._name, self._publication, start, tables, self._durable
+                self._url, self._name, self._publication, start, decoder, self._durable
             )
         )
         # Only now that we hold the slot can nobody else move it.
@@ -213,11 +219,12 @@ class _Session:
     async def _tick(self, stream: Replication) -> bool:
         if time.monotonic() < self._tick_at:
             return False
-        await stream.tick(self._connection)
+        await stream.tick(self._connection, self._clock)
         self._tick_at = time.monotonic() + TICK_SECONDS * 0.9
         return True
 
     def _advance(self, stream: Replication, ticked: bool) -> Iterator[Message]:
         decoder = stream.decoder
+        reached = decoder.clock.time if ticked else None
         for feed in self._feeds:
-            yield from feed.advance(decoder.lsn, decoder.time if ticked else None, self._present)
+            yield from feed.advance(decoder.lsn, reached, self._present)

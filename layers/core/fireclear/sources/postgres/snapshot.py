@@ -15,6 +15,7 @@ from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import server, slot
 from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
+from fireclear.sources.postgres.server_clock import ServerClock
 
 WAIT_SECONDS = 60  # for an open transaction, a lock or the next row
 
@@ -36,19 +37,23 @@ class Snapshot(NamedTuple):
 Outcome = Snapshot | SourceError | None  # None: take it again
 
 
-async def take(url: str, name: str, tables: Sequence[FollowedTable]) -> list[Outcome]:
+async def take(
+    url: str, name: str, tables: Sequence[FollowedTable], clock: ServerClock
+) -> list[Outcome]:
     """One outcome for each table. The durable slot `name` is made first, if it is missing."""
     outcomes: list[Outcome] = []
     at_fault = len(tables)
     try:
         async with server.connect(url, replication=True) as connection:
             lsn = await _begin(connection, name)
-            [[now]] = await server.run(connection, _NOW)
+            asked_at = clock.now()
+            [[server_time]] = await server.run(connection, _NOW)
+            time = clock.observe(int(server_time), asked_at)
             at_fault = 1
             for table in tables:
                 rows = await _copy(connection, table)
                 rewritten = await server.run(connection, _REWRITTEN, leaves=[*table.leaves])
-                outcomes.append(None if rewritten else Snapshot(rows, lsn, int(now)))
+                outcomes.append(None if rewritten else Snapshot(rows, lsn, time))
     except SourceError as error:
         outcomes += [error] * at_fault
     return [*outcomes, *[None] * len(tables)][: len(tables)]
