@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from fireclear.cli.client import Client
-from fireclear.cli.event_tail import Place
+from fireclear.cli.event_tail import SourceTail
 from fireclear.local.emulator import free_port
 from tests.support.materialize import Materialize
 from tests.support.waiting import until
@@ -76,7 +76,7 @@ def test_follow_finds_an_event_that_the_index_shows_late(desk, terminal, late_se
 
     arm(terminal, desk)
     client = LaggingIndex()
-    place = Place(client, desk.name, None, None)
+    place = SourceTail(client, desk.name, None, None)
     place.skip_history()
     before = len(events(terminal, desk))
     for id in 1, 2, 3:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from fireclear.errors import SourceError
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import Codec
-from fireclear.sources.ami.decoder import Decoder
+from fireclear.sources.ami.decoder import FrameDecoder
 from fireclear.sources.messages import Load, Notice, Steps
 
 SCHEMA = Schema(
@@ -37,7 +37,7 @@ def updates(*changes):
 
 class Feed:
     def __init__(self, *loaded, schema=SCHEMA):
-        self.decoder, self.notices = Decoder("prices", schema), []
+        self.decoder, self.notices = FrameDecoder("prices", schema), []
         self.rows = self.frames(updates(*loaded), SNAPSHOT)[0].rows
 
     def frames(self, *frames, now=1):

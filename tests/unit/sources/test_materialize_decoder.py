@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fireclear.errors import SourceError
 from fireclear.model.schema import Column, Schema, Type
-from fireclear.sources.materialize.decoder import Decoder
+from fireclear.sources.materialize.decoder import SubscribeDecoder
 
 SCHEMA = Schema((Column("id", Type.INTEGER), Column("note", Type.STRING)), key_width=1)
 
@@ -21,14 +21,14 @@ def change(at, key, note):
 
 
 def test_the_first_progress_row_does_not_end_the_snapshot():
-    decoder = Decoder(SCHEMA)
+    decoder = SubscribeDecoder(SCHEMA)
     assert decoder.feed([progress(5), change(5, 1, "a"), progress(5)]) == []
     [snapshot] = decoder.feed([change(6, 1, "b")])
     assert (snapshot.time, snapshot.rows, decoder.frontier) == (5_000, ["1\ta"], 6)
 
 
 def test_a_resume_does_not_move_the_frontier_back():
-    decoder = Decoder(SCHEMA, frontier=6)
+    decoder = SubscribeDecoder(SCHEMA, frontier=6)
     assert (decoder.feed([progress(5)]), decoder.frontier) == ([], 6)
 
 
@@ -44,7 +44,7 @@ def test_a_resume_does_not_move_the_frontier_back():
 )
 def test_a_line_that_cannot_be_trusted_fails(line, message):
     with pytest.raises(SourceError, match=message):
-        Decoder(SCHEMA, frontier=6).feed([line])
+        SubscribeDecoder(SCHEMA, frontier=6).feed([line])
 
 
 NOTES = st.none() | st.sampled_from(["", "a", "🔥", r"\n9\tf\tupsert\t", "x\u2028y"])
@@ -62,7 +62,7 @@ def test_the_steps_do_not_depend_on_how_the_lines_are_batched(timestamps, size):
             deleted = [str(key) for key, note in changes.items() if note is None]
             expected.append((at * 1000, rows, deleted))
     lines.append(progress(10_000))
-    decoder = Decoder(SCHEMA, frontier=8)
+    decoder = SubscribeDecoder(SCHEMA, frontier=8)
     steps = [step for at in range(0, len(lines), size) for step in decoder.feed(lines[at:][:size])]
     assert [step[:3] for step in steps if step.rows or step.deleted] == expected
     times = [step.time for step in steps]
@@ -82,5 +82,5 @@ LINES = (
 @given(st.lists(LINES), st.sampled_from([None, 7]))
 def test_any_lines_give_steps_in_order_or_a_source_error(lines, frontier):
     with contextlib.suppress(SourceError):
-        times = [step.time for step in Decoder(SCHEMA, frontier).feed(lines)]
+        times = [step.time for step in SubscribeDecoder(SCHEMA, frontier).feed(lines)]
         assert times == sorted(times)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from fireclear.errors import SourceError
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import Codec
-from fireclear.sources.postgres.pgoutput import EPOCH, Changes, Decoder
+from fireclear.sources.postgres.pgoutput import EPOCH, PgoutputDecoder, TableChanges
 from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server_clock import CommitClock, ServerClock
 
@@ -42,8 +42,8 @@ def transaction(*changes, columns=(b"note", b"id")):
 
 
 def decoded(messages):
-    changes = Changes(TABLE)
-    Decoder([changes], CommitClock(ServerClock())).feed(messages)
+    changes = TableChanges(TABLE)
+    PgoutputDecoder([changes], CommitClock(ServerClock())).feed(messages)
     return [step for _, step in changes.steps]
 
 

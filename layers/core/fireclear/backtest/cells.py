@@ -44,7 +44,7 @@ class Dialect:
     trim: bool | None = None  # None refuses text with a space at either end
 
 
-class Cells:
+class ColumnReader:
     """Reads one column."""
 
     def __init__(self, column: Column, is_key: bool, dialect: Dialect) -> None:
@@ -54,11 +54,11 @@ class Cells:
 
     def of(self, chunk: Chunk) -> Sequence[str]:
         texts = chunk.columns.get(self.name) or [None] * len(chunk.lines)
-        if self._are_cells(texts, chunk.is_json):
+        if self._needs_no_conversion(texts, chunk.is_json):
             return texts
-        return each(lambda text: self._cell(text, chunk.is_json), chunk, self.name, texts)
+        return convert_each(lambda text: self._cell(text, chunk.is_json), chunk, self.name, texts)
 
-    def _are_cells(self, texts: Sequence[Any], is_json: bool) -> bool:
+    def _needs_no_conversion(self, texts: Sequence[Any], is_json: bool) -> bool:
         """Whether the column needs no change, which is usual, and quick to tell."""
         kind, dialect = self._column.type, self._dialect
         try:
@@ -152,7 +152,9 @@ def _by_format(text: str, patterns: Sequence[str]) -> str:
     return text
 
 
-def each(convert: Callable[[Any], Any], chunk: Chunk, name: str, texts: Sequence[Any]) -> list[Any]:
+def convert_each(
+    convert: Callable[[Any], Any], chunk: Chunk, name: str, texts: Sequence[Any]
+) -> list[Any]:
     values: list[Any] = []
     try:
         values.extend(map(convert, texts))
@@ -161,11 +163,11 @@ def each(convert: Callable[[Any], Any], chunk: Chunk, name: str, texts: Sequence
     return values
 
 
-class Clock:
+class TimeColumnReader:
     """Reads the time column."""
 
     def __init__(self, name: str, dialect: Dialect) -> None:
-        self._name, self._cells = name, Cells(Column(name, Type.TIMESTAMP), False, dialect)
+        self._name, self._cells = name, ColumnReader(Column(name, Type.TIMESTAMP), False, dialect)
         self._has_format, self._last = bool(dialect.time_formats), 0
 
     def of(self, chunk: Chunk) -> list[clock.Micros]:
@@ -177,7 +179,7 @@ class Clock:
             if not len(moments) == len(distinct) == len(texts):
                 moments = list(map(dict(zip(distinct, moments, strict=True)).__getitem__, cells))
         except (TypeError, *UNFIT):
-            moments = each(_moment, chunk, self._name, self._cells.of(chunk))
+            moments = convert_each(_moment, chunk, self._name, self._cells.of(chunk))
         if moments[0] < self._last or moments[-1] > _LAST_TIME or moments != sorted(moments):
             for line, text, moment in zip(chunk.lines, texts, moments, strict=True):
                 if not 0 <= moment <= _LAST_TIME:

@@ -10,15 +10,21 @@ from typing import TextIO
 from msgspec import UNSET
 
 from fireclear.backtest import records
-from fireclear.backtest.cells import Cells, Clock, Dialect, each, is_delete
-from fireclear.backtest.records import BadLine, Chunk, Names
+from fireclear.backtest.cells import (
+    ColumnReader,
+    Dialect,
+    TimeColumnReader,
+    convert_each,
+    is_delete,
+)
+from fireclear.backtest.records import BadLine, Chunk, NameMatcher
 from fireclear.clock import SECOND, Micros
 from fireclear.errors import Invalid, suggestion
 from fireclear.model.schema import Schema
 from fireclear.rows.codec import Key, Row, Step
 
 
-class Changes:
+class ChangeFile:
     """Rows of one time are one step, in which a key's last row counts. With no time column, or
     with `each_row`, every row is a step; with no time column, the nth row is at n seconds."""
 
@@ -30,12 +36,12 @@ class Changes:
         self.absent = set(schema.names)  # and the other way round
         self._schema, self._used, self._dialect = schema, used, dialect
         self._each_row = each_row or not dialect.time
-        self._special = [name for name in (dialect.time, dialect.delete) if name]
+        self._option_columns = [name for name in (dialect.time, dialect.delete) if name]
         self._cells = [
-            Cells(column, at < schema.key_width, dialect)
+            ColumnReader(column, at < schema.key_width, dialect)
             for at, column in enumerate(schema.columns)
         ]
-        self._clock = Clock(dialect.time, dialect) if dialect.time else None
+        self._clock = TimeColumnReader(dialect.time, dialect) if dialect.time else None
         self._file: TextIO | None = None
         self._time: Micros = 0
         self._step: dict[Key, Row | None] = {}  # the last one, which the next chunk may continue
@@ -49,7 +55,10 @@ class Changes:
         return None
 
     def __iter__(self) -> Iterator[list[Step]]:
-        names, key = Names({*self._schema.names, *self._special}), self._schema.primary_key
+        names, key = (
+            NameMatcher({*self._schema.names, *self._option_columns}),
+            self._schema.primary_key,
+        )
         try:
             with self._open() as self._file:
                 for chunk in records.chunks(self._file, names, key):
@@ -60,7 +69,7 @@ class Changes:
             raise Invalid(f"{self.path}: {error.strerror}") from None
         if not self.count:
             raise Invalid(f"{self.path}: there are no rows below the header")
-        if self._dialect.delete in self._special:
+        if self._dialect.delete in self._option_columns:
             raise Invalid(f"{self.path}: --delete: no line has '{self._dialect.delete}'")
         if self._step:
             yield [_step(self._time, self._step)]
@@ -85,7 +94,7 @@ class Changes:
         if self._clock:
             times = self._clock.of(chunk)
         if self._each_row:
-            return _singly(times, keys, rows)
+            return _step_for_each_row(times, keys, rows)
         return self._grouped(times, keys, rows)
 
     def _grouped(
@@ -97,7 +106,7 @@ class Changes:
         if len(ends) == len(times) > 1 and not (self._step and times[0] == self._time):
             steps += [_step(self._time, self._step)] if self._step else []
             self._time, self._step = times[-1], {keys[-1]: rows[-1]}
-            return steps + _singly(times[:-1], keys[:-1], rows[:-1])
+            return steps + _step_for_each_row(times[:-1], keys[:-1], rows[:-1])
         for time, end in ends.items():
             if self._step and time != self._time:
                 steps.append(_step(self._time, self._step))
@@ -115,9 +124,9 @@ class Changes:
         name = self._dialect.delete
         if name not in chunk.columns:
             return [False] * len(chunk.lines)
-        if name in self._special:
-            self._special.remove(name)
-        return each(is_delete, chunk, name, chunk.columns[name])
+        if name in self._option_columns:
+            self._option_columns.remove(name)
+        return convert_each(is_delete, chunk, name, chunk.columns[name])
 
     def _check_columns(self, chunk: Chunk, deletes: Sequence[bool]) -> None:
         present, dialect = chunk.columns, self._dialect
@@ -145,7 +154,9 @@ def _joined(columns: Sequence[Sequence[str]]) -> Sequence[str]:
     return columns[0] if len(columns) == 1 else list(map("\t".join, zip(*columns, strict=True)))
 
 
-def _singly(times: Sequence[Micros], keys: Sequence[Key], rows: Sequence[Row | None]) -> list[Step]:
+def _step_for_each_row(
+    times: Sequence[Micros], keys: Sequence[Key], rows: Sequence[Row | None]
+) -> list[Step]:
     if None not in rows:  # a NamedTuple's own constructor would take three times as long
         fields = zip(times, zip(rows, strict=True), repeat(()), repeat(False))
         return list(map(tuple.__new__, repeat(Step), fields))

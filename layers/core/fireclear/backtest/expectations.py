@@ -38,7 +38,7 @@ class Expectations:
         self.mismatches: list[Mismatch] = []  # the first ones
         self.count = 0
         self._is_timed = is_timed
-        self._lines: dict[object, deque[tuple[int, Fields]]] = defaultdict(deque)
+        self._expected: dict[object, deque[tuple[int, Fields]]] = defaultdict(deque)
         try:
             lines = path.read_text(encoding="utf-8-sig").split("\n")
         except OSError as error:
@@ -51,22 +51,22 @@ class Expectations:
                     expected = _parse(line)
                 except (ValueError, RecursionError) as error:
                     raise Invalid(f"{path}:{number}: {error}") from None
-                self._lines[_alert(expected)].append((number, expected))
+                self._expected[_alert(expected)].append((number, expected))
 
     def check(self, event: Fields) -> None:
-        line, time = self._lines.get(_alert(event)), event["timestamp"]
-        while line and line[0][1].get("timestamp", time) < time:
-            self._add(*line.popleft(), None)
-        if not line or line[0][1].get("timestamp", time) > time:
+        queue, time = self._expected.get(_alert(event)), event["timestamp"]
+        while queue and queue[0][1].get("timestamp", time) < time:
+            self._add(*queue.popleft(), None)
+        if not queue or queue[0][1].get("timestamp", time) > time:
             self._add(None, None, essentials(event, self._is_timed))
             return
-        number, expected = line.popleft()
-        actual = {name: _part(event.get(name), value) for name, value in expected.items()}
+        number, expected = queue.popleft()
+        actual = {name: _expected_part(event.get(name), value) for name, value in expected.items()}
         if actual | {"key": expected["key"]} != expected:
             self._add(number, expected, actual)
 
     def finish(self) -> None:
-        for number, expected in sorted(each for line in self._lines.values() for each in line):
+        for number, expected in sorted(each for queue in self._expected.values() for each in queue):
             self._add(number, expected, None)
 
     def _add(self, line: int | None, expected: Fields | None, actual: Fields | None) -> None:
@@ -94,7 +94,7 @@ def _alert(event: Fields) -> object:
     return str(event["trigger_name"]), *sorted((k, str(v)) for k, v in event["key"].items())
 
 
-def _part(actual: Any, expected: Any) -> Any:
+def _expected_part(actual: Any, expected: Any) -> Any:
     if isinstance(actual, dict) and isinstance(expected, dict):
         return {name: actual[name] for name in expected if name in actual}
     return actual

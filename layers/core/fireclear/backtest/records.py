@@ -33,20 +33,20 @@ class Chunk(NamedTuple):
     is_json: bool
 
 
-class Names:
+class NameMatcher:
     """Matches a file's names to the wanted ones, whatever their case and spacing."""
 
     def __init__(self, wanted: Collection[str]) -> None:
         self._wanted = wanted
-        self._loose = {_loosely(name): name for name in wanted}
+        self._loose = {_normalized(name): name for name in wanted}
 
     def of(self, names: Iterable[str]) -> list[str]:
         return [
-            name if name in self._wanted else self._loose.get(_loosely(name), name.strip())
+            name if name in self._wanted else self._loose.get(_normalized(name), name.strip())
             for name in names
         ]
 
-    def once_each(self, names: Iterable[str], line: int) -> list[str]:
+    def of_unique(self, names: Iterable[str], line: int) -> list[str]:
         matched = self.of(names)
         for name in self._wanted:
             if matched.count(name) > 1:
@@ -54,11 +54,11 @@ class Names:
         return matched
 
 
-def _loosely(name: str) -> str:
+def _normalized(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def chunks(file: TextIO, names: Names, key: Sequence[str]) -> Iterator[Chunk]:
+def chunks(file: TextIO, names: NameMatcher, key: Sequence[str]) -> Iterator[Chunk]:
     lines = _decoded(file)
     top = list(islice(lines, _TITLE_LINES))
     start = "".join(top).lstrip()
@@ -98,7 +98,7 @@ def _decoded(file: TextIO) -> Iterator[str]:
     return chain.from_iterable(blocks())
 
 
-def _find_header(top: list[str], names: Names, key: Sequence[str]) -> tuple[int, str]:
+def _find_header(top: list[str], names: NameMatcher, key: Sequence[str]) -> tuple[int, str]:
     """The first line that names the key's columns, and the delimiter with which it does."""
     for at, line in enumerate(top):
         splits = {mark: _split(line, mark) for mark in ",;\t|"}
@@ -120,11 +120,11 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _csv_chunks(
-    lines: Iterator[str], skipped: int, delimiter: str, names: Names
+    lines: Iterator[str], skipped: int, delimiter: str, names: NameMatcher
 ) -> Iterator[Chunk]:
     csv.field_size_limit(MAX_CELL)
     heading = next(lines)
-    header = names.once_each(_split(heading, delimiter), skipped + 1)
+    header = names.of_unique(_split(heading, delimiter), skipped + 1)
     while not header[-1]:
         header.pop()
     is_spaced = f"{delimiter} " in heading  # otherwise a leading space may be part of the text
@@ -145,7 +145,7 @@ def _csv_chunks(
         columns = list(zip(*records, strict=False))
         is_even = len(columns) == len(header) == max(map(len, records))
         if not (is_even and all(map(str.strip, columns[0]))):
-            starts, records = _evened(starts, records, len(header))
+            starts, records = _without_blanks(starts, records, len(header))
             columns = list(zip(*records, strict=True))
         if records:
             yield Chunk(starts, dict(zip(header, columns, strict=True)), is_json=False)
@@ -156,7 +156,7 @@ def _starts(records: list[list[str]], first: int) -> list[int]:
     return list(accumulate(heights, initial=first))
 
 
-def _evened(
+def _without_blanks(
     starts: Sequence[int], records: list[list[str]], width: int
 ) -> tuple[list[int], list[list[str]]]:
     """Without the empty rows and the empty last cells that spreadsheets leave."""
@@ -173,7 +173,7 @@ def _evened(
     return list(kept), list(kept.values())
 
 
-def _json_chunks(lines: Iterator[str], names: Names) -> Iterator[Chunk]:
+def _json_chunks(lines: Iterator[str], names: NameMatcher) -> Iterator[Chunk]:
     first = 1
     while some := list(islice(lines, CHUNK)):
         starts: Sequence[int] = range(first, first + len(some))
@@ -188,7 +188,7 @@ def _json_chunks(lines: Iterator[str], names: Names) -> Iterator[Chunk]:
             columns = [
                 _texts([each.get(name, msgspec.UNSET) for each in objects]) for name in found
             ]
-            matched = names.once_each(found, starts[0])
+            matched = names.of_unique(found, starts[0])
             yield Chunk(starts, dict(zip(matched, columns, strict=True)), is_json=True)
 
 

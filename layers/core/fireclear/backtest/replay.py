@@ -33,7 +33,7 @@ class _Tally:
 class Replay:
     def __init__(self, config: Config, source: str | None, flap_window: Micros | None) -> None:
         """With no `flap_window`, the whole run is the window."""
-        self.source = source = _chosen(config, source)
+        self.source = source = _chosen_source(config, source)
         if not (schema := config.sources[source].declared_schema()):
             raise Invalid(
                 f"sources.{source}: a backtest reads no catalog, so declare its `columns` and "
@@ -64,9 +64,9 @@ class Replay:
         for steps in chain([first], rest):
             for some in chunks(steps, _STEPS_AT_ONCE):
                 engine.steps(some)
-                yield self._settle()
+                yield self._take_events()
         engine.steps([Step(engine.now + run_on)])
-        yield self._settle()
+        yield self._take_events()
 
     def summary(self) -> list[dict[str, Any]]:
         records = self._ledger.records.values()
@@ -94,7 +94,7 @@ class Replay:
             )
         return summary
 
-    def _settle(self) -> list[bytes]:
+    def _take_events(self) -> list[bytes]:
         engine = self._engine
         for trigger_id, cause in engine.errors.items():
             raise Invalid(f"trigger {trigger_id}: {cause}")
@@ -120,7 +120,7 @@ class Replay:
             tally.flapping.add(key)
 
 
-def _chosen(config: Config, source: str | None) -> str:
+def _chosen_source(config: Config, source: str | None) -> str:
     if source is None:
         names = sorted({trigger.source for trigger in config.triggers} & config.sources.keys())
         if not names:

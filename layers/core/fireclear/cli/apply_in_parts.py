@@ -63,19 +63,19 @@ def send(client: Client, config: Config, dry_run: bool, prune: bool, done: Diffe
         return
     sources = list(client.items("/sources"))
     planned = done if dry_run else Difference(config)
-    _rehearse(client, parts, planned)
+    _dry_run_parts(client, parts, planned)
     added = Counter(ref["source"] for ref in planned["created"] if ref["kind"] == "trigger")
     totals = {source["name"]: source["triggers"] + added[source["name"]] for source in sources}
     _refuse_too_many(totals)
-    extras = _extras(client, config, sources, totals) if prune else []
+    pruned = _to_prune(client, config, sources, totals) if prune else []
     if dry_run:
-        done.add({"deleted": extras})
+        done.add({"deleted": pruned})
         return
     # An unchanged part is sent too, for it may hold triggers that are still pending.
     for part in parts:
         done.add(client.call("POST", "/apply", part))
     # Last, so that a renamed trigger leaves no time unwatched.
-    for some in chunks(extras, PART_TRIGGERS):
+    for some in chunks(pruned, PART_TRIGGERS):
         done.add(client.call("POST", "/apply", {"delete": some}))
     for source in {ref["source"] for ref in done["pending"]}:
         for trigger in client.triggers(source):
@@ -99,7 +99,7 @@ def _parts(config: Config) -> Iterator[dict[str, Any]]:
     yield shared | {"triggers": part}
 
 
-def _rehearse(client: Client, parts: Iterable[Item], planned: Difference) -> None:
+def _dry_run_parts(client: Client, parts: Iterable[Item], planned: Difference) -> None:
     faults: list[str] = []
     for part in parts:
         try:
@@ -112,7 +112,7 @@ def _rehearse(client: Client, parts: Iterable[Item], planned: Difference) -> Non
         raise Invalid("\n".join(dict.fromkeys(faults)))
 
 
-def _extras(
+def _to_prune(
     client: Client, config: Config, sources: Iterable[Item], totals: dict[str, int]
 ) -> list[Item]:
     """What the stack has and the file has not, with triggers before what they use."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fireclear.cli import times
-from fireclear.cli.options import Json, valued
+from fireclear.cli.options import Json, value_option
 from fireclear.errors import Invalid
 
 
@@ -16,34 +16,46 @@ def backtest(
     context: typer.Context,
     config: Annotated[Path, typer.Argument(help="The configuration. Its secrets may be unset.")],
     rows: Annotated[Path, typer.Argument(help="Row changes as CSV or JSON Lines; - is stdin.")],
-    source: Annotated[str | None, valued("NAME", "Whose rows, if several have triggers.")] = None,
-    time: Annotated[str | None, valued("COLUMN", "The column with each change's time.")] = None,
-    delete: Annotated[str | None, valued("COLUMN", "The column that marks deletes.")] = None,
+    source: Annotated[
+        str | None, value_option("NAME", "Whose rows, if several have triggers.")
+    ] = None,
+    time: Annotated[
+        str | None, value_option("COLUMN", "The column with each change's time.")
+    ] = None,
+    delete: Annotated[str | None, value_option("COLUMN", "The column that marks deletes.")] = None,
     each_row: Annotated[
         bool, typer.Option("--each-row", help="Evaluate rows of one time one by one.")
     ] = False,
     existing: Annotated[
-        Path | None, valued("FILE", "Rows that are there before the triggers are created.")
+        Path | None, value_option("FILE", "Rows that are there before the triggers are created.")
     ] = None,
-    run_on: Annotated[str, valued("DURATION", "Let the clock run on after the last row.")] = "0s",
+    run_on: Annotated[
+        str, value_option("DURATION", "Let the clock run on after the last row.")
+    ] = "0s",
     flap_window: Annotated[
-        str, valued("DURATION", "A row flaps if it fires 3 times in it.")
+        str, value_option("DURATION", "A row flaps if it fires 3 times in it.")
     ] = "5m",
-    expect: Annotated[Path | None, valued("FILE", "Fail unless these are the events.")] = None,
+    expect: Annotated[
+        Path | None, value_option("FILE", "Fail unless these are the events.")
+    ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Write the --expect file from this run.")
     ] = False,
     summary: Annotated[bool, typer.Option("--summary", help="Leave the events out.")] = False,
     as_json: Json = False,
-    encoding: Annotated[str | None, valued("NAME", "Of the rows, if it is not UTF-8.")] = None,
+    encoding: Annotated[
+        str | None, value_option("NAME", "Of the rows, if it is not UTF-8.")
+    ] = None,
     time_format: Annotated[
         list[str] | None,
-        valued("FORMAT", "For times not in ISO 8601: %d/%m/%Y %H:%M, or s, ms or us."),
+        value_option("FORMAT", "For times not in ISO 8601: %d/%m/%Y %H:%M, or s, ms or us."),
     ] = None,
     decimal_comma: Annotated[
         bool, typer.Option("--decimal-comma", help="Read 1,5 as one and a half.")
     ] = False,
-    null: Annotated[str | None, valued("TEXT", "A cell that means NULL, such as N/A.")] = None,
+    null: Annotated[
+        str | None, value_option("TEXT", "A cell that means NULL, such as N/A.")
+    ] = None,
     trim: Annotated[
         bool | None, typer.Option(help="Remove, or keep, spaces at the ends of text.")
     ] = None,
@@ -61,9 +73,9 @@ def backtest(
       fireclear backtest fireclear.yaml monday.csv --time at --expect monday.jsonl
     """
     from fireclear.backtest.cells import Dialect
-    from fireclear.backtest.changes import Changes
+    from fireclear.backtest.changes import ChangeFile
     from fireclear.backtest.replay import Replay
-    from fireclear.cli.backtest_report import Report
+    from fireclear.cli.backtest_report import BacktestReport
     from fireclear.config import loading
 
     if update and not expect:
@@ -84,9 +96,11 @@ def backtest(
     before = []
     if existing:
         untimed = replace(dialect, time=None, delete=None)
-        table = Changes(existing, replay.schema, replay.used, untimed, each_row)
+        table = ChangeFile(existing, replay.schema, replay.used, untimed, each_row)
         before = [row for steps in table for step in steps for row in step.rows]
-    changes = Changes(rows, replay.schema, replay.used, dialect, each_row)
-    report = Report(replay, changes, bool(time), as_json, with_events=not (summary or expect))
+    changes = ChangeFile(rows, replay.schema, replay.used, dialect, each_row)
+    report = BacktestReport(
+        replay, changes, bool(time), as_json, with_events=not (summary or expect)
+    )
     if not report.print(replay.run(before, changes, more), expect, update):
         raise typer.Exit(1)

@@ -10,19 +10,21 @@ from pathlib import Path
 import msgspec
 
 from fireclear import clock
-from fireclear.backtest.changes import Changes
+from fireclear.backtest.changes import ChangeFile
 from fireclear.backtest.expectations import Expectations, essentials
 from fireclear.backtest.replay import Replay
 from fireclear.cli.listings import DATA, EVENT, REASON
-from fireclear.cli.output import Cells, Item, TextTable, counted, note, pairs, say
+from fireclear.cli.output import Item, TableColumns, TextTable, counted, note, pairs, say
 from fireclear.errors import Invalid
 from fireclear.rows.times import read_timestamp
 
 PROGRESS_SECONDS = 0.5  # on a terminal
 LOGGED_PROGRESS_SECONDS = 5.0
 
-_ROW_NUMBER: Cells = {"ROW": lambda event: read_timestamp(event["timestamp"]) // clock.SECOND}
-_SUMMARY: Cells = {
+_ROW_NUMBER: TableColumns = {
+    "ROW": lambda event: read_timestamp(event["timestamp"]) // clock.SECOND
+}
+_SUMMARY: TableColumns = {
     "TRIGGER": itemgetter("name"),
     **{name.upper(): itemgetter(name) for name in ("fires", "clears", "rows", "open")},
     "FLAPS": lambda trigger: _flaps(trigger["flapping"]) if trigger["flapping"] else "no",
@@ -34,9 +36,9 @@ def _flaps(flapping: Item) -> str:
     return f"yes, on {counted(flapping['rows'], 'row')}; {worst}"
 
 
-class Report:
+class BacktestReport:
     def __init__(
-        self, replay: Replay, changes: Changes, is_timed: bool, as_json: bool, with_events: bool
+        self, replay: Replay, changes: ChangeFile, is_timed: bool, as_json: bool, with_events: bool
     ) -> None:
         self._replay, self._changes = replay, changes
         self._is_timed, self._as_json, self._with_events = is_timed, as_json, with_events

@@ -11,12 +11,16 @@ from fireclear.chunks import chunks
 from fireclear.cli.client import Client
 from fireclear.cli.listings import EVENT
 from fireclear.cli.options import Json, SourceOption, TriggerOption, lists_by_default
-from fireclear.cli.output import Cells, Item, counted, say, show
+from fireclear.cli.output import Item, TableColumns, counted, say, show
 
 app = typer.Typer()
 
 _IDS_AT_ONCE = 100
-_DEAD_LETTERS: Cells = {**EVENT, "EVENT ID": itemgetter("event_id"), "CAUSE": itemgetter("cause")}
+_DEAD_LETTERS: TableColumns = {
+    **EVENT,
+    "EVENT ID": itemgetter("event_id"),
+    "CAUSE": itemgetter("cause"),
+}
 
 
 @app.callback(invoke_without_command=True)

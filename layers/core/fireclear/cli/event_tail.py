@@ -19,84 +19,87 @@ POLL_SECONDS = 0.5
 OVERLAP_SECONDS = (0, 5, 120)  # for new events, for late ones, and for when AWS is in trouble
 
 
-class _Mark(NamedTuple):
+class _EventMark(NamedTuple):
     sequence: int = 0  # it rises with the time, across all of a source's events
     timestamp: str | None = None
 
 
 @dataclass
-class _Lap:
+class _Overlap:
     seconds: float
-    floor: _Mark  # it reads back to here
-    next_floor: _Mark  # the newest event when it last ran
+    floor: _EventMark  # it reads back to here
+    next_floor: _EventMark  # the newest event when it last ran
     due: float
 
 
-class Place:
+class SourceTail:
     """How far one source's events have been read."""
 
     def __init__(self, client: Client, source: str, trigger: str | None, since: str | None) -> None:
         self._client, self._since = client, since
         self._query = {"source": source, "trigger": trigger, "order": "newest"}
         self._seen: set[int] = set()
-        self._newest = _Mark()
-        self._laps = [_Lap(seconds, _Mark(), _Mark(), 0) for seconds in OVERLAP_SECONDS]
+        self._newest = _EventMark()
+        self._overlaps = [
+            _Overlap(seconds, _EventMark(), _EventMark(), 0) for seconds in OVERLAP_SECONDS
+        ]
 
     def skip_history(self) -> None:
         if event := next(self._client.items("/events", 1, **self._query), None):
-            self.saw(event)
-            for lap in self._laps:
-                lap.floor = lap.next_floor = self._newest
+            self.mark_seen(event)
+            for overlap in self._overlaps:
+                overlap.floor = overlap.next_floor = self._newest
 
-    def saw(self, event: Item) -> None:
+    def mark_seen(self, event: Item) -> None:
         self._seen.add(event["sequence"])
         if event["sequence"] > self._newest.sequence:
-            self._newest = _Mark(event["sequence"], event["timestamp"])
+            self._newest = _EventMark(event["sequence"], event["timestamp"])
 
     def poll(self, now: float) -> list[Item]:
         """The events not seen before, oldest first. If it fails, the place is as it was."""
-        laps = [lap for lap in self._laps if lap.due <= now]
-        floor = min(lap.floor for lap in laps)
+        overlaps = [overlap for overlap in self._overlaps if overlap.due <= now]
+        floor = min(overlap.floor for overlap in overlaps)
         events = self._client.items(
             "/events", 200, since=floor.timestamp or self._since, **self._query
         )
         above = takewhile(lambda event: event["sequence"] > floor.sequence, events)
         new: list[Item] = [event for event in above if event["sequence"] not in self._seen]
         for event in new:
-            self.saw(event)
-        for lap in laps:
-            lap.floor, lap.next_floor, lap.due = lap.next_floor, self._newest, now + lap.seconds
-        if self._laps[-1] in laps:
-            lowest = min(lap.floor for lap in self._laps).sequence
+            self.mark_seen(event)
+        for overlap in overlaps:
+            overlap.floor, overlap.next_floor = overlap.next_floor, self._newest
+            overlap.due = now + overlap.seconds
+        if self._overlaps[-1] in overlaps:
+            lowest = min(overlap.floor for overlap in self._overlaps).sequence
             self._seen = {sequence for sequence in self._seen if sequence > lowest}
         return new[::-1]
 
 
-class Following:
+class EventTail:
     def __init__(
         self, client: Client, source: str | None, trigger: str | None, since: str | None
     ) -> None:
         self._client, self._source, self._trigger, self._since = client, source, trigger, since
-        self._places: dict[str, Place] = {}
+        self._tails: dict[str, SourceTail] = {}
         self._find_sources()
-        for place in () if since else self._places.values():
-            place.skip_history()
+        for tail in () if since else self._tails.values():
+            tail.skip_history()
 
     def after(self, history: Iterable[Item]) -> Iterator[list[Item]]:
         """`history`, which was read after this object was made, and then for ever what is new."""
         for some in chunks(history, 1_000):
             for event in some:
                 # A source that is not followed yet is new, or was removed and has only history.
-                if event["source"] not in self._places and not self._since:
-                    self._place(event["source"]).skip_history()
-                self._place(event["source"]).saw(event)
+                if event["source"] not in self._tails and not self._since:
+                    self._tail(event["source"]).skip_history()
+                self._tail(event["source"]).mark_seen(event)
             yield some
         connected = True
         while True:
             try:
                 self._find_sources()
-                for place in self._places.values():
-                    yield place.poll(time.monotonic())
+                for tail in self._tails.values():
+                    yield tail.poll(time.monotonic())
                 if not connected:
                     note("Connected again.")
                 connected = True
@@ -108,9 +111,9 @@ class Following:
 
     def _find_sources(self) -> None:
         for name in self._client.source_names(self._source):
-            self._place(name)
+            self._tail(name)
 
-    def _place(self, source: str) -> Place:
-        if source not in self._places:
-            self._places[source] = Place(self._client, source, self._trigger, self._since)
-        return self._places[source]
+    def _tail(self, source: str) -> SourceTail:
+        if source not in self._tails:
+            self._tails[source] = SourceTail(self._client, source, self._trigger, self._since)
+        return self._tails[source]

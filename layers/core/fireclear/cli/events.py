@@ -15,10 +15,10 @@ from fireclear import clock
 from fireclear.chunks import chunks
 from fireclear.cli import times
 from fireclear.cli.client import Client
-from fireclear.cli.event_tail import Following
+from fireclear.cli.event_tail import EventTail
 from fireclear.cli.listings import DATA, EVENT, REASON
-from fireclear.cli.options import Json, SourceOption, TriggerOption, valued
-from fireclear.cli.output import Cells, Item, TextTable, note, plain, show, spelled
+from fireclear.cli.options import Json, SourceOption, TriggerOption, value_option
+from fireclear.cli.output import Item, TableColumns, TextTable, as_text, note, plain, show
 from fireclear.errors import Invalid
 
 _LATEST = 50
@@ -37,8 +37,8 @@ def _last_attempt(event: Item) -> Item:
     return next(reversed(event["delivery"]["attempts"]), {})
 
 
-_TABLE: Cells = {**EVENT, **REASON, "DELIVERY": _delivery, **DATA}
-_CSV: Cells = {
+_TABLE: TableColumns = {**EVENT, **REASON, "DELIVERY": _delivery, **DATA}
+_CSV: TableColumns = {
     **{
         name: itemgetter(name)
         for name in ("timestamp", "event_type", "source", "trigger_name", "key", "reason")
@@ -59,9 +59,9 @@ def events(
     context: typer.Context,
     source: SourceOption = None,
     trigger: TriggerOption = None,
-    since: Annotated[str | None, valued("TIME", "From this time on.")] = None,
-    until: Annotated[str | None, valued("TIME", "Before this time.")] = None,
-    on: Annotated[str | None, valued("DAY", "The 24 hours from then.")] = None,
+    since: Annotated[str | None, value_option("TIME", "From this time on.")] = None,
+    until: Annotated[str | None, value_option("TIME", "Before this time.")] = None,
+    on: Annotated[str | None, value_option("DAY", "The 24 hours from then.")] = None,
     event_type: Annotated[
         EventType | None, typer.Option("--type", case_sensitive=False, help="Only this type.")
     ] = None,
@@ -98,7 +98,7 @@ def events(
         context.fail("--follow takes --since or --limit, and none of --on, --until and --outcome.")
     start, end = _period(since, until, on)
     client = Client()
-    following = Following(client, source, trigger, start) if follow else None
+    tail = EventTail(client, source, trigger, start) if follow else None
 
     def is_wanted(event: Item) -> bool:
         is_type = event_type in (None, event["event_type"])
@@ -118,7 +118,7 @@ def events(
         history = latest[:count][::-1]
         if len(latest) > count and limit is None:
             note(f"These are the latest {count}; for more, give --since or --limit.")
-    groups = following.after(history) if following else chunks(history, 1_000)
+    groups = tail.after(history) if tail else chunks(history, 1_000)
     groups = (list(filter(is_wanted, some)) for some in groups)
     if as_csv:
         _write_csv(groups)
@@ -152,12 +152,12 @@ def _write_csv(groups: Iterable[list[Item]]) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow(_CSV)
     for some in groups:
-        writer.writerows([_inert(cell(event)) for cell in _CSV.values()] for event in some)
+        writer.writerows([_safe_cell(cell(event)) for cell in _CSV.values()] for event in some)
         sys.stdout.flush()
 
 
-def _inert(value: object) -> str:
+def _safe_cell(value: object) -> str:
     """A cell that no spreadsheet runs, even one that splits lines at semicolons."""
-    text = plain(None if value is None else spelled(value))
+    text = plain(None if value is None else as_text(value))
     text = text.replace(";", "\\u003b" if isinstance(value, dict) else ",")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

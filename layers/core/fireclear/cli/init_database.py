@@ -13,10 +13,10 @@ from fireclear.sources.postgres import catalog, server, slot
 from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 
 MAX_UNNAMED = 20  # each source keeps its rows in memory
-_PRETENDED = 90_500  # the version of PostgreSQL that Materialize gives as its own
+_MATERIALIZE_VERSION = 90_500  # the version of PostgreSQL that Materialize gives as its own
 
 
-class Found(NamedTuple):
+class FoundTable(NamedTuple):
     name: str
     table: str
     schema: Schema
@@ -28,7 +28,7 @@ class Survey:
     type: Literal["postgres", "materialize"]
     url: str | None  # None if it holds a password
     publication: str | None
-    sources: list[Found] = field(default_factory=list)
+    sources: list[FoundTable] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     def add(self, table: str, schema: Schema, problem: str | None = None) -> None:
@@ -37,14 +37,16 @@ class Survey:
         name = word if usable else f"t_{word}"
         if any(source.name == name for source in self.sources):
             name += f"_{len(self.sources) + 1}"
-        self.sources.append(Found(name, table, schema, problem))
+        self.sources.append(FoundTable(name, table, schema, problem))
 
 
 async def survey(url: str, tables: list[str], publication: str | None) -> Survey:
     secret = any(name.endswith("password") for name in libpq.parameters(url))
     async with libpq.connect(url) as connection:
         info = connection.info
-        is_materialize = info.parameter_status("mz_version") or info.server_version == _PRETENDED
+        is_materialize = (
+            info.parameter_status("mz_version") or info.server_version == _MATERIALIZE_VERSION
+        )
     found = Survey(
         "materialize" if is_materialize else "postgres", None if secret else url, publication
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from fireclear.cli.init_database import Found, Survey
+from fireclear.cli.init_database import FoundTable, Survey
 from fireclear.conditions.check import check
 from fireclear.conditions.terms import NUMBERS
 from fireclear.errors import Invalid
@@ -44,7 +44,7 @@ def text(survey: Survey) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _source(survey: Survey, source: Found) -> Iterator[str]:
+def _source(survey: Survey, source: FoundTable) -> Iterator[str]:
     schema = source.schema
     yield f"  {_value(source.name)}:"
     if source.problem:
@@ -69,7 +69,7 @@ def _source(survey: Survey, source: Found) -> Iterator[str]:
         yield f"    # enums: {_value(enums)}"
 
 
-def _trigger(source: Found) -> Iterator[str]:
+def _trigger(source: FoundTable) -> Iterator[str]:
     name, fire, clear = _example(source.schema)
     yield f"  - source: {_value(source.name)}"
     yield f"    name: {name}"
@@ -81,12 +81,12 @@ def _trigger(source: Found) -> Iterator[str]:
 
 def _example(schema: Schema) -> tuple[str, str, str | None]:
     values = [column for column in schema.columns[schema.key_width :] if _is_value(column)]
-    for types, quality, fire, clear in _EXAMPLES:
+    for types, suffix, fire, clear in _EXAMPLES:
         for column in values or schema.columns:
             if column.type in types and (values or not clear):
                 word = re.sub(r"[^A-Za-z0-9]+", "_", column.name).strip("_")
-                spelled = _spelled(column.name, schema)
-                return f"{word}_{quality}", fire.format(spelled), clear and clear.format(spelled)
+                written = _column_name(column.name, schema)
+                return f"{word}_{suffix}", fire.format(written), clear and clear.format(written)
     raise AssertionError("the last example fits any column")
 
 
@@ -94,7 +94,7 @@ def _is_value(column: Column) -> bool:
     return not column.name.endswith(("_id", "Id"))
 
 
-def _spelled(name: str, schema: Schema) -> str:
+def _column_name(name: str, schema: Schema) -> str:
     """In backticks, unless the parser takes it bare."""
     with suppress(Invalid):
         if re.fullmatch(r"\w+", name) and check(f"{name} IS NULL", schema):

@@ -7,17 +7,17 @@ from typing import Annotated
 import typer
 
 from fireclear.cli.client import Client, path
-from fireclear.cli.options import Json, SourceOption, TriggerOption, valued
-from fireclear.cli.output import Cells, Item, note, pairs, show, spelled
+from fireclear.cli.options import Json, SourceOption, TriggerOption, value_option
+from fireclear.cli.output import Item, TableColumns, as_text, note, pairs, show
 
 
 def _rule(trigger: Item) -> str:
-    def held(field: str) -> str:
+    def hold_text(field: str) -> str:
         return "" if trigger[field] == "0s" else f" for {trigger[field]}"
 
-    text = spelled(trigger["fire"]) + held("fire_after")
-    if trigger["clear"] or held("clear_after"):
-        text += f", until {spelled(trigger['clear'] or 'not')}{held('clear_after')}"
+    text = as_text(trigger["fire"]) + hold_text("fire_after")
+    if trigger["clear"] or hold_text("clear_after"):
+        text += f", until {as_text(trigger['clear'] or 'not')}{hold_text('clear_after')}"
     return text + (f" ({trigger['error']})" if trigger.get("error") else "")
 
 
@@ -26,7 +26,7 @@ def _destination(trigger: Item) -> str:
     return str(trigger["destination"] or ("webhook" if trigger["webhook"] else "bus"))
 
 
-_SOURCES: Cells = {
+_SOURCES: TableColumns = {
     "SOURCE": itemgetter("name"),
     "TYPE": itemgetter("type"),
     "STATUS": itemgetter("status"),
@@ -36,7 +36,7 @@ _SOURCES: Cells = {
     "LAST CHANGE": itemgetter("last_change_at"),
     "ERROR": itemgetter("error"),
 }
-_TRIGGERS: Cells = {
+_TRIGGERS: TableColumns = {
     "SOURCE": itemgetter("source"),
     "TRIGGER": itemgetter("name"),
     "STATUS": itemgetter("status"),
@@ -44,7 +44,7 @@ _TRIGGERS: Cells = {
     "TO": _destination,
     "FIRES WHEN": _rule,
 }
-_REVISIONS: Cells = {
+_REVISIONS: TableColumns = {
     "CHANGED": itemgetter("changed_at"),
     "SOURCE": itemgetter("source"),
     "REVISION": itemgetter("revision"),
@@ -52,14 +52,14 @@ _REVISIONS: Cells = {
     "TO": _destination,
     "FIRES WHEN": _rule,
 }
-_ROW: Cells = {
+_ROW: TableColumns = {
     "SOURCE": itemgetter("source"),
     "TRIGGER": itemgetter("trigger_name"),
     "KEY": lambda item: pairs(item["key"]),
 }
-EVENT: Cells = {"TIME": itemgetter("timestamp"), "EVENT": itemgetter("event_type"), **_ROW}
-REASON: Cells = {"REASON": itemgetter("reason")}
-DATA: Cells = {"DATA": lambda item: pairs(item["data"], without=item["key"])}
+EVENT: TableColumns = {"TIME": itemgetter("timestamp"), "EVENT": itemgetter("event_type"), **_ROW}
+REASON: TableColumns = {"REASON": itemgetter("reason")}
+DATA: TableColumns = {"DATA": lambda item: pairs(item["data"], without=item["key"])}
 
 
 def sources(as_json: Json = False) -> None:
@@ -71,7 +71,7 @@ def triggers(
     context: typer.Context,
     source: SourceOption = None,
     history: Annotated[
-        str | None, valued("NAME", "List this trigger's revisions, even if it is deleted.")
+        str | None, value_option("NAME", "List this trigger's revisions, even if it is deleted.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -103,7 +103,7 @@ def alerts(
       fireclear alerts --source positions --trigger risk_position
     """
     client = Client()
-    cells: Cells = {"SINCE": itemgetter("since"), **_ROW, **DATA}
+    cells: TableColumns = {"SINCE": itemgetter("since"), **_ROW, **DATA}
     show(client.items("/alerts", source=source, trigger=trigger), cells, as_json, "No open alerts.")
     for each in client.items("/sources"):
         if each["status"] != "live" and source in (None, each["name"]) and each["triggers"]:

@@ -9,7 +9,7 @@ import typer
 
 from fireclear.cli.apply import tell_once
 from fireclear.cli.client import PORT
-from fireclear.cli.options import valued
+from fireclear.cli.options import value_option
 from fireclear.cli.output import counted, note
 
 _SLOT_REMAINS = (
@@ -37,7 +37,7 @@ def dev(
     ] = None,
     port: Port = PORT,
     aws_endpoint: Annotated[
-        str | None, valued("URL", "Keep the state in an AWS emulator that already runs.")
+        str | None, value_option("URL", "Keep the state in an AWS emulator that already runs.")
     ] = None,
 ) -> None:
     """Run the whole stack here: the API, the console, the stream task and delivery."""

@@ -8,12 +8,12 @@ import typer
 
 from fireclear.cli import times
 from fireclear.cli.client import Client, path
-from fireclear.cli.options import Json, SourceOption, TriggerOption, lists_by_default, valued
-from fireclear.cli.output import Cells, note, pairs, say, show
+from fireclear.cli.options import Json, SourceOption, TriggerOption, lists_by_default, value_option
+from fireclear.cli.output import TableColumns, note, pairs, say, show
 
 app = typer.Typer()
 
-_MUTES: Cells = {
+_MUTES: TableColumns = {
     "MUTE": itemgetter("name"),
     "UNTIL": itemgetter("until"),
     "SOURCE": itemgetter("source"),
@@ -50,12 +50,14 @@ def create(
     source: SourceOption = None,
     trigger: TriggerOption = None,
     label: Annotated[
-        list[str] | None, valued("NAME=VALUE", "Only triggers with this label. Repeatable.")
+        list[str] | None, value_option("NAME=VALUE", "Only triggers with this label. Repeatable.")
     ] = None,
     duration: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="Such as 30m or 2h.")
     ] = None,
-    until: Annotated[str | None, valued("TIME", "ISO 8601; UTC unless it gives a zone.")] = None,
+    until: Annotated[
+        str | None, value_option("TIME", "ISO 8601; UTC unless it gives a zone.")
+    ] = None,
     reason: Annotated[str, typer.Option(help="For whoever lists the mutes.")] = "",
     as_json: Json = False,
 ) -> None:

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 
-def valued(metavar: str, help: str) -> object:
+def value_option(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=help)
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-SourceOption = Annotated[str | None, valued("NAME", "Only this source.")]
-TriggerOption = Annotated[str | None, valued("NAME", "Only this trigger.")]
+SourceOption = Annotated[str | None, value_option("NAME", "Only this source.")]
+TriggerOption = Annotated[str | None, value_option("NAME", "Only this trigger.")]
 
 
 def lists_by_default(context: typer.Context) -> bool:

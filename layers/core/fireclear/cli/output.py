@@ -10,10 +10,13 @@ import typer
 from fireclear.chunks import chunks
 
 Item = Mapping[str, Any]
-Cells = Mapping[str, Callable[[Any], object]]  # each heading, and how an item gives its cell
+TableColumns = Mapping[str, Callable[[Any], object]]  # each heading, and how an item gives its cell
 
 _WIDEST = 60  # a longer cell pushes its own line out, not the whole column
-_EXPECTED = {"EVENT": len("CLEAR"), "REASON": len("row_deleted")}  # for lines that are yet to come
+_LEAST_WIDTHS = {
+    "EVENT": len("CLEAR"),
+    "REASON": len("row_deleted"),
+}  # for lines that are yet to come
 _COLOURS = dict.fromkeys(["FIRE", "down", "error", "dead_lettered"], "red")
 _COLOURS |= dict.fromkeys(["CLEAR", "live", "armed", "delivered"], "green")
 _COLOURS |= dict.fromkeys(["loading", "pending"], "yellow")
@@ -27,12 +30,12 @@ def plain(value: object) -> str:
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in text)
 
 
-def spelled(value: object) -> str:
+def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def pairs(values: Item, without: Iterable[str] = ()) -> str:
-    return " ".join(f"{name}={spelled(values[name])}" for name in values if name not in without)
+    return " ".join(f"{name}={as_text(values[name])}" for name in values if name not in without)
 
 
 def counted(number: int, noun: str) -> str:
@@ -52,8 +55,8 @@ def note(text: str) -> None:
 class TextTable:
     """One line for each item, so that it suits grep. It can be printed as the items come."""
 
-    def __init__(self, cells: Cells) -> None:
-        self._cells, self._widths = cells, [_EXPECTED.get(heading, 0) for heading in cells]
+    def __init__(self, cells: TableColumns) -> None:
+        self._cells, self._widths = cells, [_LEAST_WIDTHS.get(heading, 0) for heading in cells]
         self.count = 0
 
     def add(self, items: Sequence[Any]) -> None:
@@ -76,7 +79,7 @@ class TextTable:
         sys.stdout.flush()
 
 
-def show(items: Iterable[Item], cells: Cells, as_json: bool, if_none: str) -> None:
+def show(items: Iterable[Item], cells: TableColumns, as_json: bool, if_none: str) -> None:
     if as_json:
         print("[", end="")
         for number, item in enumerate(items):

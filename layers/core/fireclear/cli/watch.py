@@ -12,14 +12,14 @@ import typer
 
 from fireclear import clock
 from fireclear.cli.client import Client, path
-from fireclear.cli.options import Json, valued
-from fireclear.cli.output import Cells, Item, counted, pairs, plain, say, show, spelled
+from fireclear.cli.options import Json, value_option
+from fireclear.cli.output import Item, TableColumns, as_text, counted, pairs, plain, say, show
 from fireclear.errors import FireclearError, Invalid, no_such
 
 _REDRAW_SECONDS = 0.2
 
 
-class Board:
+class MatchingRows:
     """The matching rows, in the order in which they came, and whether they can be trusted."""
 
     def __init__(self) -> None:
@@ -46,15 +46,15 @@ class Board:
             for id, row in self.rows.items():
                 if before.get(id) != row:
                     yield {"action": "update" if id in before else "add", "row": row}
-            yield from self._become("live")
+            yield from self._set_status("live")
         elif kind == "lost":
-            yield from self._become("disconnected", frame["message"])
+            yield from self._set_status("disconnected", frame["message"])
         elif kind == "status" and frame["connected"]:
-            yield from self._become("loading")
+            yield from self._set_status("loading")
         elif kind == "status":
-            yield from self._become("stale", "the source is down or loading")
+            yield from self._set_status("stale", "the source is down or loading")
 
-    def _become(self, status: str, cause: str = "") -> Iterator[Item]:
+    def _set_status(self, status: str, cause: str = "") -> Iterator[Item]:
         is_new = status != self.status
         self.status, self.cause, self._load = status, cause, {}
         if is_new:
@@ -66,7 +66,7 @@ def watch(
     condition: Annotated[
         str | None, typer.Argument(help="As text or a JSON tree. Without it, every row.")
     ] = None,
-    columns: Annotated[str | None, valued("A,B", "Only these columns, and the key.")] = None,
+    columns: Annotated[str | None, value_option("A,B", "Only these columns, and the key.")] = None,
     once: Annotated[
         bool, typer.Option("--once", help="Print the rows that match now, and stop.")
     ] = False,
@@ -121,37 +121,38 @@ def _spelling(condition: str | None) -> Any:
 
 
 def _print_once(frames: Iterable[Item], as_json: bool) -> None:
-    board = Board()
+    matching = MatchingRows()
     for frame in frames:
-        list(board.take(frame))
-        if board.cause:
-            raise FireclearError(f"cannot read the rows: {board.cause}")
-        if board.status == "live":
+        list(matching.take(frame))
+        if matching.cause:
+            raise FireclearError(f"cannot read the rows: {matching.cause}")
+        if matching.status == "live":
             break
-    rows = board.rows.values()
-    cells: Cells = {
-        name: lambda row, name=name: spelled(row[name]) for name in next(iter(rows), ())
+    rows = matching.rows.values()
+    cells: TableColumns = {
+        name: lambda row, name=name: as_text(row[name]) for name in next(iter(rows), ())
     }
     show(rows, cells, as_json, "No rows match.")
 
 
 def _print_changes(frames: Iterable[Item], as_json: bool) -> None:
-    board = Board()
+    matching = MatchingRows()
     for frame in frames:
-        for change in board.take(frame):
+        for change in matching.take(frame):
             if as_json:
                 print(json.dumps(change))
             elif "row" in change:
                 say(f"{clock.iso(clock.now())}  {change['action']:6}  {pairs(change['row'])}")
             else:
-                say(f"{clock.iso(clock.now())}  {_headline(board)}")
+                say(f"{clock.iso(clock.now())}  {_headline(matching)}")
         sys.stdout.flush()
 
 
-def _headline(board: Board) -> str:
-    if board.status == "live":
-        return f"LIVE: {counted(len(board.rows), 'row')}"
-    return board.status.upper() + (f": {board.cause}; waiting for it" if board.cause else "")
+def _headline(matching: MatchingRows) -> str:
+    if matching.status == "live":
+        return f"LIVE: {counted(len(matching.rows), 'row')}"
+    cause = f": {matching.cause}; waiting for it" if matching.cause else ""
+    return matching.status.upper() + cause
 
 
 def _draw(frames: Iterable[Item], title: str) -> None:
@@ -161,24 +162,24 @@ def _draw(frames: Iterable[Item], title: str) -> None:
     from rich.text import Text
 
     def screen(height: int) -> Group:
-        is_live = board.status == "live"
-        rows = list(islice(reversed(board.rows.values()), max(height - 5, 1)))
+        is_live = matching.status == "live"
+        rows = list(islice(reversed(matching.rows.values()), max(height - 5, 1)))
         headings = [Column(Text(plain(name)), no_wrap=True) for name in next(iter(rows), ())]
         table = Table(*headings, box=None, pad_edge=False, row_styles=["" if is_live else "dim"])
         for row in rows:
-            table.add_row(*(Text(plain(spelled(value))) for value in row.values()))
-        hidden = len(board.rows) - len(rows)
+            table.add_row(*(Text(plain(as_text(value))) for value in row.values()))
+        hidden = len(matching.rows) - len(rows)
         return Group(
-            Text(plain(_headline(board)), "bold green" if is_live else "bold white on red"),
+            Text(plain(_headline(matching)), "bold green" if is_live else "bold white on red"),
             Text(plain(title), "dim", no_wrap=True),
             table,
             Text(f"and {hidden:,} that matched earlier" if hidden else "", "dim"),
         )
 
-    board, drawn_at = Board(), 0.0
+    matching, drawn_at = MatchingRows(), 0.0
     with Live(screen=True, auto_refresh=False) as live:
         for frame in frames:
-            is_news = any("status" in change for change in list(board.take(frame)))
-            if is_news or time.monotonic() - drawn_at > _REDRAW_SECONDS:
+            status_changed = any("status" in change for change in list(matching.take(frame)))
+            if status_changed or time.monotonic() - drawn_at > _REDRAW_SECONDS:
                 live.update(screen(live.console.height), refresh=True)
                 drawn_at = time.monotonic()

@@ -38,7 +38,7 @@ _MIRRORED: dict[str, Comparison] = {
     ">": "<",
     ">=": "<=",
 }
-_MOMENTS = frozenset({Type.TIMESTAMP, Type.DATE})
+_DATE_TYPES = frozenset({Type.TIMESTAMP, Type.DATE})
 _ALWAYS, _NEVER = And(()), Or(())
 _NO_COLUMN = "this tests no column; quotes make a string, and backticks a column's name"
 
@@ -108,10 +108,10 @@ def _condition(syntax: Syntax, schema: Schema) -> Condition:
             values = frozenset(value_for(operand, column) for operand in operands)
             return In(subject.term, values) if values else _NEVER
         return _like(place, subject, operands[0], ignore_case=kind == "ilike")
-    return _bare(typed(syntax, schema))
+    return _value_as_condition(typed(syntax, schema))
 
 
-def _bare(subject: Typed) -> Condition:
+def _value_as_condition(subject: Typed) -> Condition:
     if subject.column and subject.column.type is Type.BOOLEAN:
         return Compare("=", subject.term, Constant(True))
     if isinstance(subject.term, Constant) and isinstance(subject.term.value, bool):
@@ -142,19 +142,19 @@ def _compare(
     left, right = typed(first, schema), typed(second, schema)
     if left.column is None:
         if right.column is None:
-            return _settled(operator, place, left, right)
+            return _compare_constants(operator, place, left, right)
         operator, left, right = _MIRRORED[operator], right, left
     column = _comparable(operator, place, left)
     if right.column is None:
         return Compare(operator, left.term, Constant(value_for(right, column)))
     types = {column.type, right.column.type}
     is_alike = len(types) == 1 and column.values == right.column.values
-    if not (is_alike or types <= NUMBERS or types <= _MOMENTS):
+    if not (is_alike or types <= NUMBERS or types <= _DATE_TYPES):
         raise refuse(place, f"cannot compare {left} with {right}")
-    return Compare(operator, _beside(left, types), _beside(right, types))
+    return Compare(operator, _comparable_term(left, types), _comparable_term(right, types))
 
 
-def _settled(operator: Comparison, place: str, left: Typed, right: Typed) -> Condition:
+def _compare_constants(operator: Comparison, place: str, left: Typed, right: Typed) -> Condition:
     """`1 = 1`. Between strings it is far more likely a column in double quotes."""
     if any(isinstance(cast(Constant, side.term).value, str) for side in (left, right)):
         raise refuse(place, _NO_COLUMN)
@@ -171,6 +171,6 @@ def _comparable(operator: Comparison, place: str, subject: Typed) -> Column:
     return column
 
 
-def _beside(side: Typed, types: set[Type]) -> Term:
+def _comparable_term(side: Typed, types: set[Type]) -> Term:
     is_exact = cast(Column, side.column).type in (Type.BIGINT, Type.DECIMAL)
     return AsFloat(side.term) if is_exact and Type.FLOAT in types else side.term

@@ -32,8 +32,8 @@ from fireclear.rows.codec import Values
 
 Predicate = Callable[[Values, Micros], bool]
 
-_HOLDS = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
-_FAILS = {"=": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_TRUE_IF = {"=": "==", "!=": "!=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_FALSE_IF = {"=": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def predicate(condition: Condition) -> Predicate:
@@ -65,7 +65,7 @@ def _test(node: Condition, truth: bool, bound: list[Any]) -> str:
     """Code for "the node has this truth". NULL has neither, so NOT is pushed to the leaves."""
     match node:
         case Compare(operator, left, right):
-            sign = (_HOLDS if truth else _FAILS)[operator]
+            sign = (_TRUE_IF if truth else _FALSE_IF)[operator]
             first, second = _value(left, bound), _value(right, bound)
             if not isinstance(right, Constant):
                 return f"(a := {first}) is not None and (b := {second}) is not None and a {sign} b"

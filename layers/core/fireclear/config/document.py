@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from fireclear.config.model import Place
+from fireclear.config.model import ConfigPath
 from fireclear.errors import Invalid
 
 MAX_DEPTH = 100  # room for the deepest condition
@@ -29,13 +29,13 @@ class InvalidLine(Invalid):
 
 
 @dataclass(slots=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node]"
+class YamlNode:
+    value: "str | list[YamlNode] | dict[str, YamlNode]"
     line: int  # of its key, if it has one
     is_plain: bool = False  # a scalar with no quotes
     size: int = 1  # with every alias written out
 
-    def line_of(self, place: Place) -> int:
+    def line_of(self, place: ConfigPath) -> int:
         """The line of as much of the place as exists."""
         node: Any = self
         for step in place:
@@ -53,7 +53,7 @@ def printable(key: object) -> str:
     return str(key) if _PRINTABLE_KEY.fullmatch(str(key)) else "..."
 
 
-def parse(content: bytes) -> Node:
+def parse(content: bytes) -> YamlNode:
     events = yaml.parse(content, yaml.CSafeLoader)
     builder = _Builder(events, _ALIAS_ALLOWANCE + _ALIAS_FACTOR * len(content))
     root = None
@@ -68,7 +68,7 @@ def parse(content: bytes) -> Node:
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise InvalidLine(line, f"{error.reason}; save the file as UTF-8") from None
-    return root or Node("", 1, is_plain=True)
+    return root or YamlNode("", 1, is_plain=True)
 
 
 def _not_yaml(error: Any, content: bytes) -> InvalidLine:
@@ -92,42 +92,42 @@ class _Builder:
     def __init__(self, events: Iterator[Any], allowance: int) -> None:
         self._events = events
         self._allowance = allowance
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         line = _line(event)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), line)
         if event.tag is not None:
             raise InvalidLine(line, f"a value that starts with ! is a YAML tag; {_QUOTE_IT}")
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, line, not event.style, 1 + len(event.value))
+            node = YamlNode(event.value, line, not event.style, 1 + len(event.value))
         elif depth >= MAX_DEPTH:
             raise InvalidLine(line, "this is nested too deep")
         elif isinstance(event, yaml.SequenceStartEvent):
             items = list(self._children(depth))
-            node = Node(items, line, size=1 + sum(item.size for item in items))
+            node = YamlNode(items, line, size=1 + sum(item.size for item in items))
         else:
             node = self._mapping(line, depth)
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
-    def _children(self, depth: int) -> Iterator[Node]:
+    def _children(self, depth: int) -> Iterator[YamlNode]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield self.node(event, depth + 1)
 
-    def _alias(self, anchor: str, line: int) -> Node:
+    def _alias(self, anchor: str, line: int) -> YamlNode:
         if anchor not in self._anchors:
             raise InvalidLine(line, f"no anchor above defines this alias; {_QUOTE_IT}")
         node = self._anchors[anchor]
         self._allowance -= node.size
         if self._allowance < 0:
             raise InvalidLine(line, "aliases make this file too large")
-        return Node(node.value, line, node.is_plain, node.size)
+        return YamlNode(node.value, line, node.is_plain, node.size)
 
-    def _mapping(self, line: int, depth: int) -> Node:
-        fields: dict[str, Node] = {}
+    def _mapping(self, line: int, depth: int) -> YamlNode:
+        fields: dict[str, YamlNode] = {}
         size = 1
         children = self._children(depth)
         for key, value in zip(children, children, strict=True):
@@ -145,4 +145,4 @@ class _Builder:
                     raise InvalidLine(merge.line, "<< takes a mapping, or a list of them")
                 for name, value in base.value.items():
                     fields.setdefault(name, value)
-        return Node(fields, line, size=size)
+        return YamlNode(fields, line, size=size)

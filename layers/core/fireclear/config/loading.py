@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from fireclear.conditions.check import condition_faults
-from fireclear.config.document import InvalidLine, Node, parse, printable
-from fireclear.config.model import Config, InvalidAt, Place, SourcedTrigger
+from fireclear.config.document import InvalidLine, YamlNode, parse, printable
+from fireclear.config.model import Config, ConfigPath, InvalidAt, SourcedTrigger
 from fireclear.config.values import database_url, values
 from fireclear.errors import Invalid, suggestion
 from fireclear.model.destinations import DestinationSpec
@@ -19,10 +19,10 @@ from fireclear.model.sources import config_model
 
 MAX_FAULTS = 20  # shown at once
 
-Fault = tuple[Place, str]
+Fault = tuple[ConfigPath, str]
 
 
-def _distinct(values: list[str]) -> list[str]:
+def _no_repeats(values: list[str]) -> list[str]:
     if len(set(values)) < len(values):
         raise Invalid("an enum cannot list a value twice")
     return values
@@ -31,7 +31,7 @@ def _distinct(values: list[str]) -> list[str]:
 class Sections(Model):
     """The top of a file, loosely: `Config` checks what is inside."""
 
-    enums: dict[str, Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)]] = {}
+    enums: dict[str, Annotated[list[str], Field(min_length=1), AfterValidator(_no_repeats)]] = {}
     sources: dict[str, dict[str, Any]] = {}
     destinations: dict[str, Any] = {}
     triggers: list[Any] = []
@@ -53,7 +53,7 @@ def load(
     try:
         root = parse(Path(path).read_bytes())
         if offline:
-            _disconnect(root)
+            _remove_connections(root)
         data = values(root, environment)
     except OSError as error:
         raise Invalid(f"{path}: {error.strerror}") from None
@@ -79,22 +79,22 @@ def load(
     return config
 
 
-def _disconnect(root: Node) -> None:
+def _remove_connections(root: YamlNode) -> None:
     sections = root.value if isinstance(root.value, dict) else {}
     sections.pop("destinations", None)
     for name, keys in _CONNECTIONS.items():
         entries = sections[name].value if name in sections else []
         for entry in entries.values() if isinstance(entries, dict) else entries:
-            if isinstance(entry, Node) and isinstance(entry.value, dict):
+            if isinstance(entry, YamlNode) and isinstance(entry.value, dict):
                 entry.value = {key: node for key, node in entry.value.items() if key not in keys}
                 if name == "sources":
-                    entry.value["url"] = Node("offline", entry.line)
+                    entry.value["url"] = YamlNode("offline", entry.line)
 
 
 def _complete_sources(sections: Sections, environment: Mapping[str, str]) -> Iterator[Fault]:
     """Give each source its default URL, and the enums that it uses."""
     for name, source in sections.sources.items():
-        place: Place = ("sources", name)
+        place: ConfigPath = ("sources", name)
         try:
             config_model(source)
         except Invalid as error:
@@ -135,7 +135,7 @@ def _condition_faults(config: Config) -> Iterator[Fault]:
 
 def _model_faults(failure: ValidationError, data: Any) -> Iterator[Fault]:
     for error in failure.errors(include_input=False, include_url=False):
-        place: Place = tuple(step for step in error["loc"] if step != "[key]")
+        place: ConfigPath = tuple(step for step in error["loc"] if step != "[key]")
         raised = error.get("ctx", {}).get("error")
         cause = cause_of(error)
         if isinstance(raised, InvalidAt):
@@ -146,7 +146,7 @@ def _model_faults(failure: ValidationError, data: Any) -> Iterator[Fault]:
         yield place, f"{_shown(place)}: {cause}" if place else cause
 
 
-def _model_at(place: Place, data: Any) -> type[Model]:
+def _model_at(place: ConfigPath, data: Any) -> type[Model]:
     """The model that has the key at this place."""
     match place:
         case ("sources", name, _):
@@ -158,14 +158,14 @@ def _model_at(place: Place, data: Any) -> type[Model]:
     return Sections
 
 
-def _shown(place: Place) -> str:
+def _shown(place: ConfigPath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{printable(step)}" for step in place)
     return "".join(steps).removeprefix(".")
 
 
-def _report(path: Path | str, root: Node, faults: list[Fault]) -> str:
-    lined = sorted({(root.line_of(place), message) for place, message in faults})
-    lines = [f"{path}:{line}: {message}" for line, message in lined[:MAX_FAULTS]]
-    if len(lined) > MAX_FAULTS:
-        lines.append(f"and {len(lined) - MAX_FAULTS:,} more")
+def _report(path: Path | str, root: YamlNode, faults: list[Fault]) -> str:
+    by_line = sorted({(root.line_of(place), message) for place, message in faults})
+    lines = [f"{path}:{line}: {message}" for line, message in by_line[:MAX_FAULTS]]
+    if len(by_line) > MAX_FAULTS:
+        lines.append(f"and {len(by_line) - MAX_FAULTS:,} more")
     return "\n".join(lines)

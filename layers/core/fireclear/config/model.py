@@ -11,13 +11,13 @@ from fireclear.model.fields import Model, Name, SourceName
 from fireclear.model.sources import AnySourceConfig
 from fireclear.model.triggers import MAX_TRIGGERS, TriggerSpec
 
-Place = tuple[str | int, ...]
+ConfigPath = tuple[str | int, ...]
 
 
 class InvalidAt(Invalid):
     """It knows its place in the configuration, so that a file can give the line."""
 
-    def __init__(self, place: Place, cause: str) -> None:
+    def __init__(self, place: ConfigPath, cause: str) -> None:
         super().__init__(cause)
         self.place = place
 
@@ -34,7 +34,7 @@ class Config(Model):
     triggers: list[SourcedTrigger] = []
 
     @model_validator(mode="after")
-    def _one_of_each(self) -> Self:
+    def _check_names_and_counts(self) -> Self:
         for name, destination in self.destinations.items():
             if destination.name not in (None, name):
                 cause = f"the destination '{name}' is named by its key; leave `name` out"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from fireclear.config.document import MAX_DEPTH, InvalidLine, Node
-from fireclear.config.model import Place
+from fireclear.config.document import MAX_DEPTH, InvalidLine, YamlNode
+from fireclear.config.model import ConfigPath
 from fireclear.errors import Invalid
 from fireclear.rows.numbers import float_or_text
 
@@ -21,7 +21,7 @@ _POSTGRES = ("localhost", "5432", "postgres", "", "postgres")
 _PARTS = ("HOST", "PORT", "USER", "PASSWORD", "NAME")
 
 
-def values(node: Node, environment: Mapping[str, str], place: Place = ()) -> Any:
+def values(node: YamlNode, environment: Mapping[str, str], place: ConfigPath = ()) -> Any:
     """Scalars stay text, for the models to convert. Only a tree condition has no model to say."""
     if len(place) > MAX_DEPTH:
         raise InvalidLine(node.line, "this is nested too deep")
@@ -31,12 +31,14 @@ def values(node: Node, environment: Mapping[str, str], place: Place = ()) -> Any
         return [values(each, environment, (*place, at)) for at, each in enumerate(node.value)]
     if node.is_plain and node.value in _NULLS:
         return None
-    text = _filled(node.value, node.line, environment) if "${" in node.value else node.value
+    text = (
+        _expand_variables(node.value, node.line, environment) if "${" in node.value else node.value
+    )
     in_tree = len(place) > 3 and place[0] == "triggers" and place[2] in ("fire", "clear")
     return _literal(text) if node.is_plain and in_tree else text
 
 
-def _filled(text: str, line: int, environment: Mapping[str, str]) -> str:
+def _expand_variables(text: str, line: int, environment: Mapping[str, str]) -> str:
     def fill(match: re.Match[str]) -> str:
         if match[0] == "$${":
             return "${"

@@ -82,7 +82,7 @@ class Center:
     async def serving(self, **options: Any) -> AsyncIterator[None]:
         """Listen on a free port. With no Origin allowed, no web page can read the tables."""
         async with serve(
-            self._converse, "127.0.0.1", 0, origins=[None], close_timeout=1, **options
+            self._answer_requests, "127.0.0.1", 0, origins=[None], close_timeout=1, **options
         ) as server:
             self.url = f"ws://127.0.0.1:{next(iter(server.sockets)).getsockname()[1]}/center"
             yield
@@ -96,7 +96,7 @@ class Center:
     def subscribe(self, socket: ServerConnection, table: SimulatedTable) -> None:
         table.load(socket)
 
-    async def _converse(self, socket: ServerConnection) -> None:
+    async def _answer_requests(self, socket: ServerConnection) -> None:
         with suppress(ConnectionClosed):
             async for request in socket:
                 try:

@@ -50,7 +50,7 @@ class Market:
         self.limits = SimulatedTable(_LIMIT, "desk")
         self._random = random.Random(1)
         self._prices = {stock: stock.price for stock in _STOCKS}
-        self._held = {stock: self._wanted(stock, 0) for stock in _STOCKS}
+        self._net_positions = {stock: self._target(stock, 0) for stock in _STOCKS}
         for stock in _STOCKS:
             self._publish(stock)
 
@@ -61,12 +61,12 @@ class Market:
 
     def _trade(self, tick: int) -> None:
         stock = _STOCKS[tick % len(_STOCKS)]
-        shortfall = self._wanted(stock, tick) - self._held[stock]
+        shortfall = self._target(stock, tick) - self._net_positions[stock]
         quantity = max(-_USUAL_TRADE, min(_USUAL_TRADE, shortfall)) or 100
         if tick % _TICKS_BETWEEN_BLOCKS == _TICKS_BETWEEN_BLOCKS // 3:
-            stock = min(_STOCKS, key=lambda each: abs(self._held[each]))
+            stock = min(_STOCKS, key=lambda each: abs(self._net_positions[each]))
             quantity = self._random.choice([-100, 100]) * self._random.randint(110, 190)
-        self._held[stock] += quantity
+        self._net_positions[stock] += quantity
         self._prices[stock] = round(stock.price * self._random.gauss(1, 0.001), 2)
         self.trades.commit(
             {
@@ -80,14 +80,16 @@ class Market:
         )
         self._publish(stock)
 
-    def _wanted(self, stock: _Stock, tick: int) -> int:
-        turns = tick * _TICK_SECONDS / stock.period + stock.phase
-        return round(stock.peak * math.sin(math.tau * turns) / 100) * 100
+    def _target(self, stock: _Stock, tick: int) -> int:
+        cycles = tick * _TICK_SECONDS / stock.period + stock.phase
+        return round(stock.peak * math.sin(math.tau * cycles) / 100) * 100
 
     def _publish(self, stock: _Stock) -> None:
-        desk, held, price = stock.desk, self._held[stock], self._prices[stock]
+        desk, net, price = stock.desk, self._net_positions[stock], self._prices[stock]
         self.positions.commit(
-            {"symbol": stock.symbol, "desk": desk, "net_position": held, "price": price}
+            {"symbol": stock.symbol, "desk": desk, "net_position": net, "price": price}
         )
-        value = sum(abs(self._held[s]) * self._prices[s] for s in _STOCKS if s.desk == desk)
+        value = sum(
+            abs(self._net_positions[s]) * self._prices[s] for s in _STOCKS if s.desk == desk
+        )
         self.limits.commit({"desk": desk, "value": round(value), "threshold": _THRESHOLDS[desk]})

@@ -85,7 +85,7 @@ class Codec:
         cells = text.split("\t")
         stride = width + 1
         if len(cells) != count * stride - 1 or cells[width::stride].count("\n") != count - 1:
-            self._refuse_ragged(rows)
+            self._check_cell_counts(rows)
             return Batch([], [[] for _ in self._names], {})
         columns: list[Any] = [cells[at::stride] for at in range(width)]
         keys = columns[0]
@@ -99,9 +99,9 @@ class Codec:
             present = column
             if has_escapes and NULL in column:
                 present = [cell for cell in column if cell != NULL]
-            shortcut = read_all if is_wanted else check_all
+            read_column = read_all if is_wanted else check_all
             try:
-                values = shortcut(present) if shortcut and present else ()
+                values = read_column(present) if read_column and present else ()
             except UNFIT:
                 values = ()
             if len(values) != len(present):
@@ -120,7 +120,7 @@ class Codec:
                     ]
         return Batch(keys, columns, unfit)
 
-    def _refuse_ragged(self, rows: Sequence[Row]) -> None:
+    def _check_cell_counts(self, rows: Sequence[Row]) -> None:
         for row in rows:
             if (cells := row.count("\t") + 1) != len(self._names):
                 raise SourceError(
@@ -130,13 +130,13 @@ class Codec:
     def _read_each(self, at: int, cells: list[str], unfit: dict[int, dict[int, str]]) -> list[Any]:
         read, column = self._readers[at].read, self._columns[at]
         values: list[Any] = [None] * len(cells)
-        for place, cell in enumerate(cells):
+        for offset, cell in enumerate(cells):
             if cell != NULL:
                 try:
-                    values[place] = read(unescape(cell))
+                    values[offset] = read(unescape(cell))
                 except UNFIT:
                     message = f"column '{column.name}': {misfit(unescape(cell), column)}"
-                    unfit.setdefault(place, {})[at] = message
+                    unfit.setdefault(offset, {})[at] = message
         return values
 
     def key(self, row: Row) -> Key:

@@ -28,14 +28,18 @@ def show_json(text: str) -> Any:
     if text.count("[") + text.count("{") > MAX_DEPTH:
         level = [value]
         for _ in range(MAX_DEPTH):
-            nests = [item.values() if type(item) is dict else item for item in level if _nest(item)]
-            level = [item for nest in nests for item in nest]
-        if any(map(_nest, level)):
+            containers = [
+                item.values() if type(item) is dict else item
+                for item in level
+                if _is_container(item)
+            ]
+            level = [item for container in containers for item in container]
+        if any(map(_is_container, level)):
             return text
     return value
 
 
-def _nest(value: Any) -> bool:
+def _is_container(value: Any) -> bool:
     return isinstance(value, dict | list)
 
 

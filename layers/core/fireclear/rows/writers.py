@@ -24,12 +24,12 @@ def writer(column: Column, is_key: bool) -> Writer:
     read, show = reader(column)[:2]
     kind = column.type
     is_nested = kind in (Type.JSON, Type.ARRAY)
-    is_moment = kind in (Type.TIMESTAMP, Type.DATE)
+    is_date_or_time = kind in (Type.TIMESTAMP, Type.DATE)
     is_zero_padded = is_key and kind is Type.DECIMAL
-    ready = {Type.INTEGER: int, Type.BIGINT: int, Type.FLOAT: float}.get(kind)
+    native_type = {Type.INTEGER: int, Type.BIGINT: int, Type.FLOAT: float}.get(kind)
 
     def write(value: Any) -> str | None:
-        if type(value) is ready:
+        if type(value) is native_type:
             return repr(value)
         text = _text(value)
         if not text.strip():
@@ -37,7 +37,7 @@ def writer(column: Column, is_key: bool) -> Writer:
         try:
             if is_nested:
                 return str(read(text.strip()))
-            if is_moment and (type(value) in (int, float) or _MILLISECONDS.fullmatch(text)):
+            if is_date_or_time and (type(value) in (int, float) or _MILLISECONDS.fullmatch(text)):
                 text = timestamp_text(round(float(text) * 1000))
             shown = show(text)
         except UNFIT:

@@ -32,7 +32,7 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 # Rows are kept as the server's text, which must not depend on a role's or a database's settings.
-_PINNED = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3"
+_TEXT_SETTINGS = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3"
 
 _TYPE_NAMES = {
     Type.INTEGER: "smallint, integer, int2, int4, uint2",
@@ -100,7 +100,7 @@ async def connect(url: str, **overrides: Any) -> AsyncIterator[Connection]:
             **settings,
         )
         try:
-            await query(connection, _PINNED)
+            await query(connection, _TEXT_SETTINGS)
             yield connection
         finally:
             await connection.close()
@@ -155,16 +155,16 @@ def _drain(pgconn: PGconn) -> tuple[list[bytes], bool]:
     take, add = pgconn.get_copy_data, batch.append
     room = BATCH_BYTES
     # Two reads must bring nothing: TLS can hold the rest of a message where no poll sees it.
-    fruitless = 0
+    empty_reads = 0
     while True:
         size, data = take(1)
         while size > 0:
             add(data.tobytes())
-            fruitless = 0
+            empty_reads = 0
             if (room := room - size) <= 0:
                 return batch, False
             size, data = take(1)
-        if size < 0 or fruitless == 2:
+        if size < 0 or empty_reads == 2:
             return batch, size < 0
         try:
             pgconn.consume_input()
@@ -172,7 +172,7 @@ def _drain(pgconn: PGconn) -> tuple[list[bytes], bool]:
             if not batch:
                 raise
             return batch, False  # these did arrive, and the next read fails again
-        fruitless += 1
+        empty_reads += 1
 
 
 async def _send(pgconn: PGconn, statement: str | bytes) -> None:

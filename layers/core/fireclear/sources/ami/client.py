@@ -23,7 +23,7 @@ from fireclear import clock
 from fireclear.errors import SourceError
 from fireclear.model.schema import Schema
 from fireclear.model.sources import AmiConfig
-from fireclear.sources.ami.decoder import Decoder
+from fireclear.sources.ami.decoder import FrameDecoder
 from fireclear.sources.messages import Cursor, Described, Message
 
 LOAD_SECONDS = 120
@@ -71,14 +71,14 @@ async def follow(cursors: Sequence[Cursor[AmiConfig]], stack: str) -> AsyncGener
         raise SourceError(_without_secrets(f"{lost}{error}", cursor.config)[:1000]) from None
 
 
-class _Direct(connect):
+class _WithoutRedirects(connect):
     def process_redirect(self, exc: Exception) -> Exception | str:
         return exc  # following it would hand the headers to another server
 
 
 async def _connect(config: AmiConfig) -> ClientConnection:
     try:
-        return await _Direct(
+        return await _WithoutRedirects(
             config.url,
             additional_headers=config.headers,
             proxy=None if _is_loopback(urlsplit(config.url).hostname or "") else True,
@@ -126,7 +126,7 @@ def _quoted(name: str) -> str:
 async def _subscribe(
     socket: ClientConnection, cursor: Cursor[AmiConfig], schema: Schema
 ) -> AsyncGenerator[Message, None]:
-    decoder = Decoder(cursor.name, schema)
+    decoder = FrameDecoder(cursor.name, schema)
     # With no WHERE, or `clear` could not see a row that has stopped meeting `fire`.
     sql = f"SELECT {','.join(map(_quoted, schema.names))} FROM {_quoted(cursor.table)}"
     request = {"action": "subscribe", "id": cursor.name, "sql": sql, "oof": True}
@@ -148,9 +148,9 @@ async def _frames(socket: ClientConnection) -> list[bytes]:
     """Wait a tick for one frame, and take along those that have arrived behind it."""
     frames: list[bytes] = []
     try:
-        async with asyncio.timeout(TICK_SECONDS) as patience:
+        async with asyncio.timeout(TICK_SECONDS) as timeout:
             frames.append(await socket.recv(decode=False))
-            patience.reschedule(0)
+            timeout.reschedule(0)
             size = len(frames[0])
             while size < BATCH_BYTES:
                 frames.append(await socket.recv(decode=False))

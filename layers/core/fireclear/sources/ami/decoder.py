@@ -12,7 +12,7 @@ from fireclear.clock import Micros
 from fireclear.errors import SourceError
 from fireclear.model.schema import Schema
 from fireclear.rows.codec import NULL, Codec, Key, Row, Step
-from fireclear.sources.ami.rows import ABSENT, RowReader, completed
+from fireclear.sources.ami.rows import ABSENT, RowReader, fill_absent
 from fireclear.sources.messages import Described, Down, Live, Load, Message, Notice, Steps
 
 _SLICE = 2_000  # updates between turns of the event loop
@@ -38,7 +38,7 @@ class _Frame(Struct, Generic[_Decoded], gc=False):
     error: Any = None
 
 
-class _Table:
+class _ObjectTable:
     """The Center names rows by `objectId`. That may not be stable, so the key decides."""
 
     def __init__(self, codec: Codec) -> None:
@@ -76,14 +76,14 @@ class _Table:
         if (row := self.rows.pop(id if id in self.rows else self._ids.get(key), None)) is not None:
             key = self._key(row)
             del self._ids[key]
-            self._note({key: None})
+            self._record({key: None})
 
     def _put(self, update: _Update[Any], key: Key, row: Row) -> None:
         id = (key,) if update.id is None else update.id
-        old, shadow = self.rows.get(id), self.displaced.get(id)
+        old, displaced_row = self.rows.get(id), self.displaced.get(id)
         if ABSENT in row:
-            base = old or shadow or self.rows.get(self._ids.get(key))
-            row = completed(row, None if update.action == "add" else base)
+            base = old or displaced_row or self.rows.get(self._ids.get(key))
+            row = fill_absent(row, None if update.action == "add" else base)
             key = self._key(row)
         if NULL in key and NULL in key.split("\t"):
             self.problem = f"a row with no primary key was left out (objectId {update.id!s:.60})"
@@ -92,35 +92,35 @@ class _Table:
         if old is not None and (old_key := self._key(old)) != key:
             del self._ids[old_key]
             changes[old_key] = None
-        if shadow is not None:
+        if displaced_row is not None:
             del self.displaced[id]
-            if self._key(shadow) == key and key in self._ids:
-                self.repeated(shadow)
-        if (holder := self._ids.get(key, id)) != id:
-            self.displaced[holder] = self.rows.pop(holder)
+            if self._key(displaced_row) == key and key in self._ids:
+                self.report_repeated_key(displaced_row)
+        if (previous_id := self._ids.get(key, id)) != id:
+            self.displaced[previous_id] = self.rows.pop(previous_id)
             if len(self.displaced) > _MAX_DISPLACED:
                 self.displaced.popitem(last=False)
         self._ids[key], self.rows[id] = id, row
-        self._note(changes)
+        self._record(changes)
 
-    def repeated(self, row: Row) -> None:
+    def report_repeated_key(self, row: Row) -> None:
         key = self._key(row)[:200].replace("\t", ", ")
         self.problem = f"several rows have the key ({key}); primary_key must be unique in the table"
 
-    def _note(self, changes: dict[Key, Row | None]) -> None:
+    def _record(self, changes: dict[Key, Row | None]) -> None:
         if self._steps[-1].keys().isdisjoint(changes):
             self._steps[-1].update(changes)
         else:
             self._steps.append(changes)
 
 
-class Decoder:
+class FrameDecoder:
     def __init__(self, source: str, schema: Schema) -> None:
         self.status: Literal["loading", "live", "down"] = "loading"
         self._source, self._schema = source, schema
         self._codec, self._reader = Codec(schema), RowReader(schema)
         self._decode = msgspec.json.Decoder(_Frame[self._reader.type]).decode  # type: ignore[name-defined]
-        self._table = _Table(self._codec)
+        self._table = _ObjectTable(self._codec)
         self._now: Micros = 0
 
     def feed(self, frames: Sequence[bytes], now: Micros) -> Iterator[Message | None]:
@@ -181,14 +181,14 @@ class Decoder:
             case "snapshot", "loading", _:
                 self.status = "live"
                 if self._table.displaced:
-                    self._table.repeated(next(iter(self._table.displaced.values())))
+                    self._table.report_repeated_key(next(iter(self._table.displaced.values())))
                 yield Load(self._source, list(self._table.rows.values()), self._now, None, gap=True)
                 yield Live(self._source)
                 yield from self._notice()
             case "snapshot", "live", _:
                 raise SourceError("the Center reloaded without saying so, which hides deleted rows")
             case "status", "loading" | "live", False:
-                self.status, self._table = "down", _Table(self._codec)
+                self.status, self._table = "down", _ObjectTable(self._codec)
                 yield Down(self._source, "the server has lost its connection to the Center")
             case "status", "down", True:
                 self.status = "loading"

@@ -22,18 +22,18 @@ ABSENT = "\n"  # the cell of a column that an update leaves out; no real cell ho
 _REST = r'[^"\\\t\n\r]*+"'
 _SCALAR = rf'[-0-9tf][^\t]*+|"(?!["\s]){_REST}'
 _TEXT = f'"{_REST}'
-_MOMENT = rf'"[0-9]{{4}}-{_REST}'
+_TIMESTAMP = rf'"[0-9]{{4}}-{_REST}'
 _WHOLE = r'0|-?[1-9][0-9]*+|"-?[1-9][0-9]*+"'
 
 # The JSON that is a cell once its quotes are off. Equal keys must be equal text, so less passes.
 _PLAIN = dict.fromkeys(set(Type) - {Type.JSON, Type.ARRAY}, _SCALAR)
-_PLAIN |= {Type.STRING: _TEXT, Type.TIMESTAMP: _MOMENT, Type.DATE: _MOMENT}
+_PLAIN |= {Type.STRING: _TEXT, Type.TIMESTAMP: _TIMESTAMP, Type.DATE: _TIMESTAMP}
 _PLAIN_KEY = {Type.INTEGER: _WHOLE, Type.BIGINT: _WHOLE, Type.STRING: _TEXT, Type.ENUM: _TEXT}
 
 _parse = msgspec.json.Decoder(float_hook=float_or_text).decode
 
 
-class _Cells:
+class _ColumnConverter:
     def __init__(self, column: Column, is_key: bool) -> None:
         form = (_PLAIN_KEY if is_key else _PLAIN).get(column.type, "null")
         self._all_plain = re.compile(rf"(?:\t(?:{form}|null|{ABSENT}))*+").fullmatch
@@ -66,7 +66,9 @@ class RowReader:
         except ValueError:
             raise SourceError("an AMI column's name cannot hold a quote or a backslash") from None
         self._key_width = width = schema.key_width
-        self._columns = [_Cells(column, at < width) for at, column in enumerate(schema.columns)]
+        self._columns = [
+            _ColumnConverter(column, at < width) for at, column in enumerate(schema.columns)
+        ]
 
     def read(self, decoded: Sequence[Struct]) -> tuple[list[Key], list[Row]]:
         """`decoded` are one or more instances of `type`."""
@@ -79,7 +81,7 @@ def _joined(columns: list[list[str]]) -> list[str]:
     return columns[0] if len(columns) == 1 else list(map("\t".join, zip(*columns, strict=True)))
 
 
-def completed(row: Row, base: Row | None) -> Row:
+def fill_absent(row: Row, base: Row | None) -> Row:
     """A row whose absent cells are those of `base`, or NULL."""
     if base is None or ABSENT not in row:
         return row.replace(ABSENT, NULL)

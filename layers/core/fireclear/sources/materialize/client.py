@@ -16,7 +16,7 @@ from fireclear.errors import Invalid, SourceError
 from fireclear.model.schema import Column, Schema
 from fireclear.model.sources import MaterializeConfig
 from fireclear.sources import libpq
-from fireclear.sources.materialize.decoder import MILLISECOND, Decoder, Timestamp
+from fireclear.sources.materialize.decoder import MILLISECOND, SubscribeDecoder, Timestamp
 from fireclear.sources.materialize.view_clock import ViewClock
 from fireclear.sources.messages import (
     ClockSkew,
@@ -157,7 +157,7 @@ async def _subscribe(
 ) -> AsyncGenerator[Message, None]:
     """Follow from `frontier`, or from the present if there is none."""
     loading = frontier is None or not cursor.has_rows
-    decoder = Decoder(view.schema, None if loading else frontier)
+    decoder = SubscribeDecoder(view.schema, None if loading else frontier)
     view_clock = ViewClock(frontier and (frontier - 1) * MILLISECOND, cursor.time)
     catch_up = None if frontier is None else _CatchUp()
     reported: Micros | None = None  # the skew
@@ -207,7 +207,9 @@ class _CatchUp:
         self._least_lag = inf
         self._waited = 0.0  # seconds since the lag last fell
 
-    def reached(self, decoder: Decoder, view_clock: ViewClock, moved: bool, waited: float) -> bool:
+    def reached(
+        self, decoder: SubscribeDecoder, view_clock: ViewClock, moved: bool, waited: float
+    ) -> bool:
         if view_clock.time + MILLISECOND >= self._connected_at:
             return True
         if view_clock.is_ours:

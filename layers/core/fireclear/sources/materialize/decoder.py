@@ -16,7 +16,7 @@ MILLISECOND: Micros = 1_000
 _YEAR_9999: Timestamp = 253_370_764_800_000
 
 
-class Decoder:
+class SubscribeDecoder:
     """A timestamp is given out only once a later one shows that all of it has arrived."""
 
     def __init__(self, schema: Schema, frontier: Timestamp | None = None) -> None:
@@ -45,21 +45,21 @@ class Decoder:
     def _steps(self, lines: list[bytes]) -> list[Step]:
         steps: list[Step] = []
         self.changed = False
-        at, count, current, timestamp, begun = 0, len(lines), None, 0, False
+        at, count, current, timestamp, has_change = 0, len(lines), None, 0, False
         while at < count:
             stamp, progressed, state, rest = lines[at].split(b"\t", 3)
             if stamp != current:
-                current, timestamp, begun = stamp, int(stamp), False
+                current, timestamp, has_change = stamp, int(stamp), False
                 self._advance(timestamp, progressed == b"t", steps)
             if progressed == b"t":
                 at += 1
             elif progressed != b"f" or timestamp != self.frontier:
                 raise SourceError("Materialize sent a change out of order")
-            elif begun:  # a second change, so there may be thousands
-                at = self._run(lines, at, stamp + b"\tf\t")
+            elif has_change:  # a second change, so there may be thousands
+                at = self._take_same_timestamp(lines, at, stamp + b"\tf\t")
             else:
                 self._change(state, rest)
-                self.changed = begun = True
+                self.changed = has_change = True
                 at += 1
         return steps
 
@@ -77,7 +77,7 @@ class Decoder:
                 self._rows, self._deleted, self._loading = [], [], False
             self.frontier = timestamp
 
-    def _run(self, lines: list[bytes], start: int, head: bytes) -> int:
+    def _take_same_timestamp(self, lines: list[bytes], start: int, head: bytes) -> int:
         """Take the following lines of the same timestamp, and return where they end."""
         end = bisect_left(lines, True, start + 1, key=lambda line: not line.startswith(head))
         # A row holds no raw newline, so if all are upserts, one split cuts off every prefix.

@@ -65,14 +65,14 @@ _ATTRIBUTES = """
         has_column_privilege(a.attrelid, a.attnum, 'SELECT') IS NOT false AS readable, base.*
     FROM pg_attribute a, LATERAL (
         WITH RECURSIVE chain AS (
-            SELECT a.atttypid AS oid, false AS listed, 0 AS depth
+            SELECT a.atttypid AS oid, false AS is_array, 0 AS depth
             UNION ALL
             SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,
-                listed OR t.typtype <> 'd', depth + 1
+                is_array OR t.typtype <> 'd', depth + 1
             FROM chain JOIN pg_type t USING (oid)
             WHERE t.typtype = 'd' OR t.typoutput = 'array_out'::regproc AND t.typdelim = ','
         )
-        SELECT t.typname AS type, t.typnamespace = 'pg_catalog'::regnamespace AS built_in, listed,
+        SELECT t.typname AS type, t.typnamespace = 'pg_catalog'::regnamespace AS built_in, is_array,
             ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
                 AS labels
         FROM (SELECT * FROM chain ORDER BY depth DESC LIMIT 1) last JOIN pg_type t USING (oid)
@@ -120,7 +120,7 @@ _ENTRY = f"""
 """
 
 
-class Index(Struct):
+class UniqueIndex(Struct):
     """A unique index on plain columns."""
 
     name: str
@@ -139,10 +139,10 @@ class Relation(Struct):
     toasts: bool  # it can store values out of line
     replica_identity: str
     file: int
-    indexes: list[Index]
+    indexes: list[UniqueIndex]
 
     @property
-    def primary(self) -> Index | None:
+    def primary(self) -> UniqueIndex | None:
         return next((index for index in self.indexes if index.primary), None)
 
     def identifies(self, key: list[str]) -> bool:
@@ -165,7 +165,7 @@ class Attribute(Struct):
     readable: bool
     type: str  # beneath any domains and arrays
     built_in: bool
-    listed: bool  # an array of that type
+    is_array: bool  # an array of that type
     labels: list[str]  # an enum's
 
 
@@ -232,7 +232,7 @@ async def find(connection: Connection, table: str) -> int | None:
     return int(found[0][0]) if found else None
 
 
-class Missing(SourceError):
+class NoSuchTable(SourceError):
     pass
 
 
@@ -242,4 +242,4 @@ async def read(connection: Connection, table: str, publication: str | None) -> C
             connection, CatalogTable, _ENTRY, oid=oid, publication=publication
         ):
             return entry
-    raise Missing(f"there is no table '{table}'{suggestion(table, await tables(connection))}")
+    raise NoSuchTable(f"there is no table '{table}'{suggestion(table, await tables(connection))}")

@@ -21,7 +21,7 @@ from fireclear.sources.messages import (
     Steps,
     digest,
 )
-from fireclear.sources.postgres.pgoutput import Changes
+from fireclear.sources.postgres.pgoutput import TableChanges
 from fireclear.sources.postgres.readiness import FollowedTable
 from fireclear.sources.postgres.server import Lsn
 from fireclear.sources.postgres.snapshot import Snapshot
@@ -38,7 +38,7 @@ class Feed:
         self.lsn: Lsn | None = None  # all before this was yielded; None if there is no resuming
         self.snapshot: Snapshot | None = None  # set aside until the replay reaches it
         self.wants_snapshot = False
-        self.changes: Changes | None = None  # while it takes part in a stream
+        self.changes: TableChanges | None = None  # while it takes part in a stream
         self._history, self._lineage, self._shape = history, "", ""
         self._live = False
 
@@ -65,7 +65,7 @@ class Feed:
     def adopt(self, table: FollowedTable) -> Iterator[Message]:
         """Start from the cursor, unless this is the table as we know it."""
         known, self.table = self.table, table
-        if table.is_like(known):
+        if table.is_same_as(known):
             return
         self.problem = self.snapshot = self.changes = None
         self._lineage, self._live = digest(self._history, table.lineage), False
@@ -83,34 +83,34 @@ class Feed:
             self.problem, self._live = reason, False
             yield Down(self.name, reason)
 
-    def keep(self, snapshot: Snapshot) -> Iterator[Message]:
+    def accept_snapshot(self, snapshot: Snapshot) -> Iterator[Message]:
         self.snapshot, self.wants_snapshot = snapshot, False
         if self.problem and self.table:
             self.problem = None
             yield Described(self.name, self.table.schema)
 
-    def withdraw(self) -> Iterator[Message]:
+    def mark_stale(self) -> Iterator[Message]:
         """Say that the rows are stale, so that no trigger is armed on them."""
         if self._live and self.wants_snapshot and self.table:
             self._live = False
             yield Described(self.name, self.table.schema)
 
-    def join(self) -> Changes:
+    def join(self) -> TableChanges:
         assert self.table
-        self.changes = Changes(self.table)
+        self.changes = TableChanges(self.table)
         if self.snapshot and (width := self.table.width_at(self._shape)):
-            self.changes.narrower = width, self.snapshot.lsn
+            self.changes.earlier_width = width, self.snapshot.lsn
         return self.changes
 
-    def allow(self, first: Lsn, last: Lsn) -> None:
+    def limit_to_log(self, first: Lsn, last: Lsn) -> None:
         """Only this much of the log is there to read."""
         if self.snapshot and self.snapshot.lsn < first:
             self.snapshot = None
-            self._lose()
+            self._forget_position()
         if self.lsn is not None and not first <= self.lsn <= last:
-            self._lose()
+            self._forget_position()
 
-    def advance(self, lsn: Lsn, time: Micros | None, present: Micros) -> Iterator[Message]:
+    def advance(self, lsn: Lsn, time: Micros | None, live_at: Micros) -> Iterator[Message]:
         """Hand over what was decoded, up to `lsn`. With a `time`, even if that is nothing."""
         if self.changes is None:
             return
@@ -125,7 +125,7 @@ class Feed:
             if step is None:
                 yield self._steps(steps, commit)
                 steps = []
-                self._lose()
+                self._forget_position()
             else:
                 steps.append(step)
         if self.snapshot and (self.lsn is None or lsn >= self.snapshot.lsn):
@@ -137,11 +137,11 @@ class Feed:
             steps.append(Step(time))
         if steps:
             yield self._steps(steps, lsn)
-        if not self._live and not self.snapshot and time and time >= present:
+        if not self._live and not self.snapshot and time and time >= live_at:
             self._live = True
             yield Live(self.name)
 
-    def _lose(self) -> None:
+    def _forget_position(self) -> None:
         self.lsn = None
         if self.table and not self.snapshot:
             self.wants_snapshot, self.changes = True, None

@@ -38,16 +38,16 @@ _keepalive = struct.Struct("!xQq").unpack_from
 _commit = struct.Struct("!xQQq").unpack_from
 _change = struct.Struct("!IB").unpack_from
 
-Cells = Sequence[bytes]
+TupleCells = Sequence[bytes]
 
 
-class Changes:
+class TableChanges:
     """One table's part of the stream."""
 
     def __init__(self, table: FollowedTable) -> None:
         self.table = table
         # Before this place it may have only so many columns. Those added since are then NULL.
-        self.narrower: tuple[int, Lsn] = 0, 0
+        self.earlier_width: tuple[int, Lsn] = 0, 0
         # By where each transaction committed. None is one whose effect cannot be told.
         self.steps: list[tuple[Lsn, Step | None]] = []
         self.rows: dict[Key, Row | None] = {}  # the transaction so far; None is deleted
@@ -64,19 +64,19 @@ class Changes:
         self.truncated = self.unreadable = False
 
 
-class _Layout:
+class _RelationLayout:
     """Where a table's columns are among those that the server sends for one relation."""
 
-    def __init__(self, changes: Changes, sent: list[tuple[str, int]], lsn: Lsn) -> None:
+    def __init__(self, changes: TableChanges, sent: list[tuple[str, int]], lsn: Lsn) -> None:
         self.changes = changes
         wanted = [(attribute.name, attribute.type_oid) for attribute in changes.table.attributes]
-        width, until = changes.narrower
+        width, until = changes.earlier_width
         self.fits = {*(wanted[:width] if lsn < until else wanted)} <= {*sent}
-        places = [sent.index(column) if column in sent else None for column in wanted]
+        indexes = [sent.index(column) if column in sent else None for column in wanted]
         self.key_width = changes.table.schema.key_width
-        self.row, self.key = _picker(places), _picker(places[: self.key_width])
+        self.row, self.key = _cell_selector(indexes), _cell_selector(indexes[: self.key_width])
 
-    def apply(self, old: Cells | None, new: Cells | None) -> None:
+    def apply(self, old: TupleCells | None, new: TupleCells | None) -> None:
         changes = self.changes
         if not self.fits:
             changes.unreadable = True
@@ -99,16 +99,16 @@ class _Layout:
             changes.rows[key_cells[0] if width == 1 else "\t".join(key_cells[:width])] = row
 
 
-class Decoder:
-    def __init__(self, tables: Sequence[Changes], clock: CommitClock) -> None:
+class PgoutputDecoder:
+    def __init__(self, tables: Sequence[TableChanges], clock: CommitClock) -> None:
         self.lsn: Lsn = 0  # every transaction that committed before this has been decoded
         self.clock = clock
-        self.heard: Micros = 0  # when the server sent the latest keepalive, by its own clock
+        self.keepalive_time: Micros = 0  # of the latest keepalive, by the server's own clock
         # It has met a relation that may be a new partition. The caller clears this.
-        self.surprised = False
+        self.saw_unknown_relation = False
         self._tables = tables
-        self._layouts: dict[int, list[_Layout]] = {}
-        self._touched: set[Changes] = set()
+        self._layouts: dict[int, list[_RelationLayout]] = {}
+        self._touched: set[TableChanges] = set()
 
     def feed(self, messages: Sequence[bytes]) -> None:
         try:
@@ -122,7 +122,7 @@ class Decoder:
             if message[0] != _DATA:
                 if message[0] == _KEEPALIVE:
                     lsn, time = _keepalive(message)
-                    self.lsn, self.heard = max(self.lsn, lsn), time + EPOCH
+                    self.lsn, self.keepalive_time = max(self.lsn, lsn), time + EPOCH
                 continue
             kind = message[_KIND]
             if kind in (_UPDATE, _INSERT, _DELETE):
@@ -156,17 +156,17 @@ class Decoder:
             sent.append((rest[at + 1 : end].decode(), _uint32(rest, end + 1)[0]))
             at = end + 9
         layouts = [
-            _Layout(changes, sent, self.lsn)
+            _RelationLayout(changes, sent, self.lsn)
             for changes in self._tables
             if oid == changes.table.oid or oid in changes.table.leaves
         ]
         if not layouts and oid not in self._layouts:
-            self.surprised |= any(each.table.partitioned for each in self._tables)
+            self.saw_unknown_relation |= any(each.table.partitioned for each in self._tables)
         self._layouts[oid] = layouts
 
     def _truncate(self, message: bytes) -> None:
         [count] = _uint32(message, _BODY)
-        oids = {_uint32(message, _BODY + 5 + 4 * place)[0] for place in range(count)}
+        oids = {_uint32(message, _BODY + 5 + 4 * at)[0] for at in range(count)}
         for changes in self._tables:
             table = changes.table
             if table.oid in oids or table.leaves & oids:
@@ -176,7 +176,7 @@ class Decoder:
                     changes.unreadable = True  # we do not know which rows a partition held
 
 
-def _cells(message: bytes, at: int) -> tuple[Cells, int]:
+def _cells(message: bytes, at: int) -> tuple[TupleCells, int]:
     """A tuple's cells, and where it ends."""
     cells = []
     count = message[at] << 8 | message[at + 1]
@@ -194,7 +194,7 @@ def _cells(message: bytes, at: int) -> tuple[Cells, int]:
     return cells, at
 
 
-def _line(cells: Cells) -> str:
+def _line(cells: TupleCells) -> str:
     """Cells exactly as COPY writes them."""
     line = b"\0".join(cells)
     if _is_special(line):
@@ -203,7 +203,7 @@ def _line(cells: Cells) -> str:
     return line.replace(b"\0", b"\t").decode()
 
 
-def _picker(places: list[int | None]) -> Callable[[Cells], Cells]:
-    if (first := places[0]) is None or None in places:
-        return lambda cells: [_NULL if place is None else cells[place] for place in places]
-    return itemgetter(*places) if len(places) > 1 else itemgetter(slice(first, first + 1))
+def _cell_selector(indexes: list[int | None]) -> Callable[[TupleCells], TupleCells]:
+    if (first := indexes[0]) is None or None in indexes:
+        return lambda cells: [_NULL if at is None else cells[at] for at in indexes]
+    return itemgetter(*indexes) if len(indexes) > 1 else itemgetter(slice(first, first + 1))

@@ -51,7 +51,7 @@ def problems(entry: CatalogTable, given: str | None, columns: list[str]) -> Iter
             yield f"{subject} leaves out {what} of {member.name}; run: {fix}"
 
 
-async def enlist(url: str, name: str, entry: CatalogTable) -> None:
+async def add_table(url: str, name: str, entry: CatalogTable) -> None:
     """Add a table that is ready to our publication."""
     # Partitions publish under their own names, or truncating one would send nothing.
     verb = "ALTER PUBLICATION {name} ADD" if entry.publication else "CREATE PUBLICATION {name} FOR"
@@ -60,7 +60,7 @@ async def enlist(url: str, name: str, entry: CatalogTable) -> None:
         await server.run(connection, statement, name=Identifier(name), table=SQL(entry.root.name))
 
 
-async def spare(url: str, name: str, entry: CatalogTable) -> None:
+async def remove_if_no_identity(url: str, name: str, entry: CatalogTable) -> None:
     """Take a table out if it has lost its replica identity: being published fails its UPDATEs."""
     members = entry.publication.members if entry.publication else []
     listed = any(member.relation == entry.root.oid for member in members)

@@ -42,11 +42,11 @@ class FollowedTable:
                 "replicate; set `table` to a table, or follow a view in Materialize"
             )
         key = config.primary_key or (root.primary.columns if root.primary else [])
-        used = _used(entry, key, config)
+        used = _used_attributes(entry, key, config)
         problems = [
             *_key_problems(entry, key),
             *_storage_problems(entry, key, used),
-            *_right_problems(entry, used),
+            *_privilege_problems(entry, used),
             *publication.problems(entry, config.publication, [each.name for each in used]),
         ]
         schema = Schema.of([_column(attribute, config) for attribute in used], key)
@@ -55,7 +55,7 @@ class FollowedTable:
             error.schema = schema
             raise error
         leaves = frozenset(leaf.oid for leaf in entry.leaves)
-        return cls(root.name, root.oid, leaves, used, schema, *_marks(entry, schema))
+        return cls(root.name, root.oid, leaves, used, schema, *_lineage_and_storage(entry, schema))
 
     @property
     def partitioned(self) -> bool:
@@ -71,7 +71,7 @@ class FollowedTable:
         widths = range(len(self.attributes), 0, -1)
         return next((width for width in widths if self._shape(width) == shape), None)
 
-    def is_like(self, other: "FollowedTable | None") -> bool:
+    def is_same_as(self, other: "FollowedTable | None") -> bool:
         return other is not None and (self.lineage, self.shape) == (other.lineage, other.shape)
 
     def _shape(self, width: int) -> str:
@@ -80,7 +80,7 @@ class FollowedTable:
         return digest(self.schema.columns[:width], versions, self.storage)
 
 
-def _marks(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
+def _lineage_and_storage(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
     found = entry.publication
     published = found and [found.oid, found.version, found.routes, found.members]
     # Published through its root, a partition is truncated in silence: only its file changes.
@@ -92,7 +92,9 @@ def _marks(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
     return digest(entry.root.oid, schema.primary_key, published), digest(relations)
 
 
-def _used(entry: CatalogTable, key: list[str], config: PostgresConfig) -> list[Attribute]:
+def _used_attributes(
+    entry: CatalogTable, key: list[str], config: PostgresConfig
+) -> list[Attribute]:
     by_name = {attribute.name: attribute for attribute in entry.attributes}
     names = dict.fromkeys([*key, *(config.columns or by_name)])
     for name in names:
@@ -109,7 +111,7 @@ def _column(attribute: Attribute, config: PostgresConfig) -> Column:
 
 def _discovered(attribute: Attribute) -> Column:
     type = libpq.column_type(attribute.type) if attribute.built_in else Type.STRING
-    if attribute.listed:
+    if attribute.is_array:
         return Column(attribute.name, Type.ARRAY, element=type)
     if attribute.labels:
         return Column(attribute.name, Type.ENUM, attribute.type, tuple(attribute.labels))
@@ -181,7 +183,7 @@ def _declaration(columns: list[Column]) -> str:
     return f"{text} and `enums: {json.dumps(enums, ensure_ascii=False)}`" if enums else text
 
 
-def _right_problems(entry: CatalogTable, used: list[Attribute]) -> Iterator[str]:
+def _privilege_problems(entry: CatalogTable, used: list[Attribute]) -> Iterator[str]:
     name, role = entry.root.name, entry.role
     if not entry.reachable:
         fix = f"GRANT USAGE ON SCHEMA {entry.namespace} TO {role};"

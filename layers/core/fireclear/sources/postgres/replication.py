@@ -17,7 +17,7 @@ from fireclear.errors import SourceError
 from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.postgres import server
-from fireclear.sources.postgres.pgoutput import EPOCH, Decoder
+from fireclear.sources.postgres.pgoutput import EPOCH, PgoutputDecoder
 from fireclear.sources.postgres.server import SILENCE_SECONDS, Lsn
 from fireclear.sources.postgres.server_clock import ServerClock
 
@@ -27,7 +27,7 @@ _UNFLUSHED = SECOND  # by default, an asynchronous commit is on disk within 0.6 
 
 _status = struct.Struct("!cQQQq?").pack
 
-_MOMENT = """
+_SAMPLE = """
     SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint AS time,
         pg_current_wal_insert_lsn() - '0/0' AS inserted,
         pg_current_wal_flush_lsn() - '0/0' AS flushed,
@@ -39,7 +39,7 @@ _MOMENT = """
 """
 
 
-class Moment(Struct):
+class LogSample(Struct):
     """A time on the source's clock, and where the server's log ended then."""
 
     time: Micros
@@ -49,23 +49,27 @@ class Moment(Struct):
     idle_at: Micros | None  # when it had sent all that it could, by the server's own clock
 
 
-async def moment(connection: Connection, server_clock: ServerClock, sender: int = 0) -> Moment:
+async def sample_log(
+    connection: Connection, server_clock: ServerClock, sender: int = 0
+) -> LogSample:
     asked_at = server_clock.now()
-    [found] = await server.select(connection, Moment, _MOMENT, sender=sender)
+    [found] = await server.select(connection, LogSample, _SAMPLE, sender=sender)
     found.time = server_clock.observe(found.time, asked_at)
     return found
 
 
 class Replication:
     def __init__(
-        self, connection: Connection, decoder: Decoder, durable: Callable[[], Lsn]
+        self, connection: Connection, decoder: PgoutputDecoder, durable: Callable[[], Lsn]
     ) -> None:
         self.decoder = decoder
-        self.floor: Lsn | None = None  # where the slot stood; some servers would let it go back
+        self.slot_confirmed: Lsn | None = (
+            None  # where the slot stood; some servers would let it go back
+        )
         self._connection, self._durable = connection, durable
         self._batches = libpq.copied(connection, TICK_SECONDS)
-        self._moments: deque[Moment] = deque(maxlen=1000)
-        self._idle: Moment | None = None  # one at which the sender had nothing more to send
+        self._samples: deque[LogSample] = deque(maxlen=1000)
+        self._idle: LogSample | None = None  # one at which the sender had nothing more to send
         self._skew: Micros = 0  # the server's, when `_idle` was read
         self._silent = 0.0  # seconds spent listening in vain
 
@@ -77,25 +81,25 @@ class Replication:
         slot: str,
         publication: str,
         lsn: Lsn,
-        decoder: Decoder,
+        decoder: PgoutputDecoder,
         durable: Callable[[], Lsn],
     ) -> AsyncIterator["Replication"]:
         names = Identifier(publication).as_string().replace("'", "''")
         async with server.connect(url, replication=True) as connection:
             await server.run(connection, f"SET wal_sender_timeout = '{SILENCE_SECONDS}s'")
-            async with server.promptly():
+            async with server.answer_timeout():
                 await libpq.start_copy(
                     connection,
                     f"START_REPLICATION SLOT {slot} LOGICAL {server.lsn_text(lsn)} "
                     f"(proto_version '1', publication_names '{names}')",
                 )
             replication = cls(connection, decoder, durable)
-            answering = asyncio.create_task(replication._keep_answering())
+            sending_status = asyncio.create_task(replication._keep_sending_status())
             try:
                 async with aclosing(replication._batches):
                     yield replication
             finally:
-                answering.cancel()
+                sending_status.cancel()
 
     async def read(self) -> None:
         """Decode what has arrived, waiting for at most one tick."""
@@ -114,32 +118,32 @@ class Replication:
         A keepalive's own time is no use: behind it can come a backlog of earlier commits. A moment
         has passed only when the stream has reached the end of the log as it was then.
         """
-        now = await moment(connection, server_clock, self._connection.info.backend_pid)
+        now = await sample_log(connection, server_clock, self._connection.info.backend_pid)
         if now.decoding:
             self._silent = 0
-        self._moments.append(now)
+        self._samples.append(now)
         decoder = self.decoder
-        while self._moments and self._moments[0].inserted <= decoder.lsn:
-            decoder.clock.advance(self._moments.popleft().time)
+        while self._samples and self._samples[0].inserted <= decoder.lsn:
+            decoder.clock.advance(self._samples.popleft().time)
         if self._skew != server_clock.skew:  # times from before the change cannot be compared
-            self._skew, self._idle, decoder.heard = server_clock.skew, None, 0
+            self._skew, self._idle, decoder.keepalive_time = server_clock.skew, None, 0
         # An open transaction can leave the end of the log unflushed, and so out of reach.
-        if self._idle and self._idle.idle_at and decoder.heard >= self._idle.idle_at:
+        if self._idle and self._idle.idle_at and decoder.keepalive_time >= self._idle.idle_at:
             decoder.clock.advance(self._idle.time - _UNFLUSHED)
             self._idle = None
         if now.idle_at and not self._idle:
             self._idle = now
-        self._answer(ask=True)
+        self._send_status(ask=True)
 
-    async def _keep_answering(self) -> None:
+    async def _keep_sending_status(self) -> None:
         """Apart from `read`, which is not called while AWS is behind."""
         with suppress(psycopg.Error):  # the next read reports it
             while True:
                 await asyncio.sleep(_STATUS_SECONDS)
-                self._answer(ask=False)
+                self._send_status(ask=False)
 
-    def _answer(self, ask: bool) -> None:
-        durable = 0 if self.floor is None else max(self.floor, self._durable())
+    def _send_status(self, ask: bool) -> None:
+        durable = 0 if self.slot_confirmed is None else max(self.slot_confirmed, self._durable())
         pgconn = self._connection.pgconn
         pgconn.put_copy_data(_status(b"r", self.decoder.lsn, durable, 0, clock.now() - EPOCH, ask))
         pgconn.flush()

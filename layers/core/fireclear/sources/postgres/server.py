@@ -21,7 +21,7 @@ T = TypeVar("T")
 SILENCE_SECONDS = 10  # then either end takes the connection for dead
 OLDEST_VERSION = 15
 
-_INCIDENTAL = re.compile(r"password|ssl\w+|keepalives\w*|\w+_timeout")
+_NOT_IN_GROUP = re.compile(r"password|ssl\w+|keepalives\w*|\w+_timeout")
 _TLS_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
 
 # libpq.connect pins the commoner settings that change a value's text.
@@ -54,7 +54,7 @@ class _Server(msgspec.Struct):
 def group(config: PostgresConfig) -> str:
     """Sources share a slot if they connect alike, whatever the password, TLS and timeouts."""
     given = libpq.parameters(config.url)
-    shared = sorted(item for item in given.items() if not _INCIDENTAL.fullmatch(item[0]))
+    shared = sorted(item for item in given.items() if not _NOT_IN_GROUP.fullmatch(item[0]))
     return digest(shared, config.publication)
 
 
@@ -93,7 +93,7 @@ async def connect(url: str, replication: bool = False) -> AsyncIterator[Connecti
 
 
 @asynccontextmanager
-async def promptly() -> AsyncIterator[None]:
+async def answer_timeout() -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(SILENCE_SECONDS):
             yield
@@ -103,7 +103,7 @@ async def promptly() -> AsyncIterator[None]:
 
 async def run(connection: Connection, statement: str, **values: Any) -> list[list[str]]:
     """Run a statement of ours, with each `{name}` filled in as a literal or an Identifier."""
-    async with promptly():
+    async with answer_timeout():
         return await libpq.query(connection, SQL(statement).format(**values).as_bytes(connection))
 
 

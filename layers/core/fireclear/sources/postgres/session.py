@@ -16,7 +16,7 @@ from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import ClockSkew, Cursor, Message, Retained
 from fireclear.sources.postgres import catalog, publication, replication, server, slot, snapshot
 from fireclear.sources.postgres.feed import Feed
-from fireclear.sources.postgres.pgoutput import Decoder
+from fireclear.sources.postgres.pgoutput import PgoutputDecoder
 from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 from fireclear.sources.postgres.replication import TICK_SECONDS, Replication
 from fireclear.sources.postgres.server import Lsn
@@ -54,10 +54,10 @@ class _Session:
         self._publication = config.publication or self._name
         self._stream: Replication | None = None
         self._streaming = AsyncExitStack()
-        self._loader: asyncio.Task[list[snapshot.Outcome]] | None = None
+        self._loader: asyncio.Task[list[snapshot.CopyResult]] | None = None
         self._loading: list[tuple[Feed, FollowedTable]] = []
         self._review_at = self._tick_at = 0.0
-        self._present: Micros = 0  # a table is live once it has replayed this far
+        self._live_at: Micros = 0  # a table is live once it has replayed this far
         self._retained = 0
         self._clock = ServerClock()
 
@@ -68,7 +68,7 @@ class _Session:
             await asyncio.wait([self._loader])
 
     async def messages(self) -> AsyncGenerator[Message, None]:
-        await slot.free(self._connection, self._name)
+        await slot.wait_until_inactive(self._connection, self._name)
         while True:
             # A copy counts only if its table is the same after it as before.
             loaded = self._loader is not None and self._loader.done()
@@ -78,14 +78,14 @@ class _Session:
             for message in self._collect() if loaded else ():
                 yield message
             for feed in self._feeds:
-                for message in feed.withdraw():
+                for message in feed.mark_stale():
                     yield message
             self._load()
             await self._connect()
             if self._stream:
                 await self._stream.read()
-                if self._stream.decoder.surprised:
-                    self._stream.decoder.surprised = False
+                if self._stream.decoder.saw_unknown_relation:
+                    self._stream.decoder.saw_unknown_relation = False
                     async for message in self._review():
                         yield message
                 for message in self._advance(self._stream, await self._tick(self._stream)):
@@ -98,7 +98,7 @@ class _Session:
 
     async def _review(self) -> AsyncGenerator[Message, None]:
         """Look at the catalog, because most changes to a table itself send nothing."""
-        before = await replication.moment(self._connection, self._clock)
+        before = await replication.sample_log(self._connection, self._clock)
         started, messages = time.monotonic(), list[Iterator[Message]]()
         for feed in self._feeds:
             if feed.table or started >= feed.retry_at:
@@ -120,19 +120,19 @@ class _Session:
         for _ in range(2):
             try:
                 entry = await catalog.read(self._connection, feed.cursor.table, self._publication)
-            except catalog.Missing as error:
+            except catalog.NoSuchTable as error:
                 return str(error)
             try:
                 try:
                     table = FollowedTable.of(entry, config)
                 except NotReady as error:
                     if config.publication is None:
-                        await publication.spare(self._url, self._name, entry)
+                        await publication.remove_if_no_identity(self._url, self._name, entry)
                     return str(error)
                 if entry.published:
                     return table
                 await slot.check_room(self._connection)
-                await publication.enlist(self._url, self._name, entry)
+                await publication.add_table(self._url, self._name, entry)
             except SourceError as error:
                 feed.retry_at = time.monotonic() + RETRY_SECONDS
                 return f"could not publish {entry.root.name}: {error}"
@@ -145,28 +145,33 @@ class _Session:
             await slot.drop(self._connection, self._name)
             found = None
         self._retained = found.retained if found else 0
-        await self._allow(found)
-        if found and not found.holder and found.confirmed < examined and not self._holders():
+        await self._check_positions(found)
+        if (
+            found
+            and not found.active_pid
+            and found.confirmed < examined
+            and not self._retaining_feeds()
+        ):
             await slot.advance(self._connection, self._name, examined)
 
-    async def _allow(self, found: slot.Slot | None) -> Micros:
+    async def _check_positions(self, found: slot.ReplicationSlot | None) -> Micros:
         """Give a gap to each table whose position the slot cannot serve. Returns the time."""
-        now = await replication.moment(self._connection, self._clock)
+        now = await replication.sample_log(self._connection, self._clock)
         for feed in self._feeds:
-            feed.allow(found.confirmed if found else now.flushed + 1, now.flushed)
+            feed.limit_to_log(found.confirmed if found else now.flushed + 1, now.flushed)
         return now.time
 
-    def _holders(self) -> list[Feed]:
+    def _retaining_feeds(self) -> list[Feed]:
         """The tables for which the log is kept."""
-        patient = self._retained < MAX_RETAINED_BYTES
+        is_under_limit = self._retained < MAX_RETAINED_BYTES
         return [
             feed
             for feed in self._feeds
-            if feed.cursor.retain_log or (feed.table and (patient or not feed.problem))
+            if feed.cursor.retain_log or (feed.table and (is_under_limit or not feed.problem))
         ]
 
     def _durable(self) -> Lsn:
-        return min((feed.durable for feed in self._holders()), default=0)
+        return min((feed.durable for feed in self._retaining_feeds()), default=0)
 
     def _load(self) -> None:
         if self._loader is None:
@@ -184,13 +189,13 @@ class _Session:
         assert self._loader
         outcomes, self._loader = self._loader.result(), None
         for (feed, table), outcome in zip(self._loading, outcomes, strict=True):
-            if not table.is_like(feed.table):
+            if not table.is_same_as(feed.table):
                 continue
             if isinstance(outcome, SourceError):
                 feed.retry_at = time.monotonic() + RETRY_SECONDS
                 yield from feed.report(str(outcome))
             elif outcome:
-                yield from feed.keep(outcome)
+                yield from feed.accept_snapshot(outcome)
 
     async def _connect(self) -> None:
         """Have a stream for exactly as long as some table is ready, with all of those in it."""
@@ -201,9 +206,9 @@ class _Session:
         self._stream = None
         if not ready:
             return
-        await slot.free(self._connection, self._name)
+        await slot.wait_until_inactive(self._connection, self._name)
         clock = CommitClock(self._clock, [feed.reached for feed in ready])
-        decoder = Decoder([feed.join() for feed in ready], clock)
+        decoder = PgoutputDecoder([feed.join() for feed in ready], clock)
         start = min(feed.start for feed in ready)
         self._stream = await self._streaming.enter_async_context(
             Replication.start(
@@ -212,8 +217,8 @@ class _Session:
         )
         # Only now that we hold the slot can nobody else move it.
         found = await slot.read(self._connection, self._name)
-        self._present = await self._allow(found)
-        self._stream.floor = found.confirmed if found else None
+        self._live_at = await self._check_positions(found)
+        self._stream.slot_confirmed = found.confirmed if found else None
         self._tick_at = 0
 
     async def _tick(self, stream: Replication) -> bool:
@@ -227,4 +232,4 @@ class _Session:
         decoder = stream.decoder
         reached = decoder.clock.time if ticked else None
         for feed in self._feeds:
-            yield from feed.advance(decoder.lsn, reached, self._present)
+            yield from feed.advance(decoder.lsn, reached, self._live_at)

@@ -11,7 +11,7 @@ from fireclear.sources.postgres import server
 from fireclear.sources.postgres.server import Lsn
 
 _SLOT = """
-    SELECT coalesce(confirmed_flush_lsn - '0/0', 0) AS confirmed, active_pid AS holder,
+    SELECT coalesce(confirmed_flush_lsn - '0/0', 0) AS confirmed, active_pid,
         coalesce(pg_current_wal_lsn() - restart_lsn, 0) AS retained,
         coalesce(wal_status = 'lost', false) AS lost
     FROM pg_replication_slots WHERE slot_name = {name}
@@ -24,33 +24,35 @@ _ROOM = """
 """
 
 
-class Slot(Struct):
+class ReplicationSlot(Struct):
     confirmed: Lsn  # the server silently skips all that is before this
-    holder: int | None
+    active_pid: int | None
     retained: int
     lost: bool  # invalidated
 
 
-async def read(connection: Connection, name: str) -> Slot | None:
-    return next(iter(await server.select(connection, Slot, _SLOT, name=name)), None)
+async def read(connection: Connection, name: str) -> ReplicationSlot | None:
+    return next(iter(await server.select(connection, ReplicationSlot, _SLOT, name=name)), None)
 
 
-async def free(connection: Connection, name: str) -> Slot | None:
+async def wait_until_inactive(connection: Connection, name: str) -> ReplicationSlot | None:
     """Wait until nobody holds the slot.
 
     The server ends a holder that has gone silent, by the timeout that each of ours asks for.
     Ending it ourselves would let a stale stream task end the one that took over.
     """
     deadline = time.monotonic() + server.SILENCE_SECONDS * 1.5
-    while (slot := await read(connection, name)) and slot.holder:
+    while (slot := await read(connection, name)) and slot.active_pid:
         if time.monotonic() > deadline:
-            raise SourceError(f"the slot {name} is in use by the server's process {slot.holder}")
+            raise SourceError(
+                f"the slot {name} is in use by the server's process {slot.active_pid}"
+            )
         await asyncio.sleep(0.05)
     return slot
 
 
 async def drop(connection: Connection, name: str) -> None:
-    if await free(connection, name):
+    if await wait_until_inactive(connection, name):
         await server.run(connection, "SELECT pg_drop_replication_slot({name})", name=name)
 
 

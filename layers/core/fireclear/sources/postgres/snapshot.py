@@ -34,28 +34,28 @@ class Snapshot(NamedTuple):
     time: Micros
 
 
-Outcome = Snapshot | SourceError | None  # None: take it again
+CopyResult = Snapshot | SourceError | None  # None: take it again
 
 
 async def take(
     url: str, name: str, tables: Sequence[FollowedTable], clock: ServerClock
-) -> list[Outcome]:
+) -> list[CopyResult]:
     """One outcome for each table. The durable slot `name` is made first, if it is missing."""
-    outcomes: list[Outcome] = []
-    at_fault = len(tables)
+    outcomes: list[CopyResult] = []
+    failed_tables = len(tables)
     try:
         async with server.connect(url, replication=True) as connection:
             lsn = await _begin(connection, name)
             asked_at = clock.now()
             [[server_time]] = await server.run(connection, _NOW)
             time = clock.observe(int(server_time), asked_at)
-            at_fault = 1
+            failed_tables = 1
             for table in tables:
                 rows = await _copy(connection, table)
                 rewritten = await server.run(connection, _REWRITTEN, leaves=[*table.leaves])
                 outcomes.append(None if rewritten else Snapshot(rows, lsn, time))
     except SourceError as error:
-        outcomes += [error] * at_fault
+        outcomes += [error] * failed_tables
     return [*outcomes, *[None] * len(tables)][: len(tables)]
 
 

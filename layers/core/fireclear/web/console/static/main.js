@@ -36,13 +36,13 @@ async function start() {
   );
   openAlerts.start();
   const show = frame();
-  let leaving;
+  let currentScreen;
   const navigate = () => {
-    leaving?.abort();
-    leaving = new AbortController();
+    currentScreen?.abort();
+    currentScreen = new AbortController();
     const { name, query } = route();
     const { tab, build } = SCREENS.get(name) ?? SCREENS.get("alerts");
-    show(tab, build(query, leaving.signal));
+    show(tab, build(query, currentScreen.signal));
   };
   addEventListener("hashchange", navigate);
   navigate();

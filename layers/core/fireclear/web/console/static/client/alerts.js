@@ -10,7 +10,7 @@ const MOST_LISTED = 5_000;
 class OpenAlerts {
   rows = new Map();
   asOf = null; // when the rows were last known to be right
-  isCut = false; // a listing had more than it took
+  isTruncated = false; // a listing had more than it took
   reconnectChanges = null; // what the last reconnect found, until it is dismissed
   #feed = null;
   #listedAt = 0;
@@ -53,7 +53,7 @@ class OpenAlerts {
       this.reconnectChanges = { from: this.asOf, to: Date.now(), opened, cleared };
     }
     this.rows = after;
-    this.isCut = false;
+    this.isTruncated = false;
   }
 
   async #list() {
@@ -62,7 +62,7 @@ class OpenAlerts {
     try {
       const found = await take(items("/alerts", { limit: 1_000 }), MOST_LISTED + 1);
       if (this.#feed?.loadedAt) return;
-      this.isCut = found.length > MOST_LISTED;
+      this.isTruncated = found.length > MOST_LISTED;
       this.rows = new Map(found.slice(0, MOST_LISTED).map((alert) => [alert.alert_id, alert]));
       this.asOf = asOf;
     } catch (error) {

@@ -3,7 +3,7 @@
 import { decode, encode } from "./json.js";
 import { signOut, token } from "./token.js";
 
-const PATIENCE_MS = 35_000; // API Gateway gives up at 30 s
+const TIMEOUT_MS = 35_000; // API Gateway gives up at 30 s
 
 export class Problem extends Error {
   constructor(status, message, faults = [message]) {
@@ -19,7 +19,7 @@ export async function call(method, path, body) {
       method,
       headers: { Authorization: `Bearer ${token()}`, "Content-Type": "application/json" },
       body: body && encode(body),
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     text = await response.text();
   } catch {

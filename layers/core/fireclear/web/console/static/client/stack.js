@@ -55,11 +55,11 @@ class Stack extends EventTarget {
   }
 
   async refresh() {
-    const turn = ++this.#asked;
+    const attempt = ++this.#asked;
     const lists = ["/sources", "/mutes"].map((path) => take(items(path, { limit: 1_000 })));
     const answer = await Promise.all(lists).catch((error) => error);
-    if (turn < this.#answered) return;
-    this.#answered = turn;
+    if (attempt < this.#answered) return;
+    this.#answered = attempt;
     this.apiError = answer.message ?? null;
     if (!this.apiError) [this.#sources, this.mutes] = answer;
     this.changed();

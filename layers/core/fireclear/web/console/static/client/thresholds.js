@@ -36,7 +36,7 @@ export function triggerOf({ source, trigger_name }) {
 }
 
 /** The comparison that the row breaches, with every limit on the same value. Null if none plots. */
-export function reading(thresholds, data) {
+export function breachOf(thresholds, data) {
   const all = thresholds
     .map(({ condition, value, operator, limit }) => ({
       condition,

@@ -8,7 +8,7 @@ import { address } from "./route.js";
 const LAG_SECONDS = 60;
 const NO_TASK = "no stream task is running";
 
-const trouble = (tone, title, detail, link) => ({ tone, title, detail, link });
+const banner = (tone, title, detail, link) => ({ tone, title, detail, link });
 
 export const isBehind = (source) => source.lag > LAG_SECONDS;
 
@@ -17,16 +17,16 @@ export function currentBanners() {
   const hasNoTask = !openAlerts.live && stack.sources.some(({ error }) => error === NO_TASK);
   const found = [connection()];
   if (hasNoTask) {
-    found.push(trouble("bad", "No stream task is running", "No source is being watched."));
+    found.push(banner("bad", "No stream task is running", "No source is being watched."));
   } else {
-    found.push(...sourceTroubles(sources));
+    found.push(...sourceBanners(sources));
   }
   for (const { name: source, triggers_in_error: inError, trigger_error: why } of stack.sources) {
     const title = `${count(inError, "trigger")} in error on ${source}`;
-    if (inError) found.push(trouble("bad", title, why, address("triggers", { source })));
+    if (inError) found.push(banner("bad", title, why, address("triggers", { source })));
   }
   if (stack.apiError && stack.center?.state !== "down") {
-    found.push(trouble("warn", "The API is failing", sentence(stack.apiError)));
+    found.push(banner("warn", "The API is failing", sentence(stack.apiError)));
   }
   return found.filter(Boolean).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
 }
@@ -36,17 +36,17 @@ function connection() {
   const asOf = openAlerts.asOf ? `Alerts are as of ${time(openAlerts.asOf)}.` : "";
   if (!center) {
     const why = "This stack has no WebSockets, so the list is fetched every 15 s.";
-    return trouble(stack.apiError ? "bad" : "warn", "Not live", `${why} ${asOf}`);
+    return banner(stack.apiError ? "bad" : "warn", "Not live", `${why} ${asOf}`);
   }
   if (center.state === "down") {
-    return trouble("bad", "Not live", `${sentence(center.reason)} ${asOf} Reconnecting.`);
+    return banner("bad", "Not live", `${sentence(center.reason)} ${asOf} Reconnecting.`);
   }
   // The first load is given a moment before it counts.
   if (openAlerts.live || (!openAlerts.asOf && performance.now() < 3_000)) return null;
-  return trouble("warn", "Not live", `The open alerts are loading. ${asOf}`);
+  return banner("warn", "Not live", `The open alerts are loading. ${asOf}`);
 }
 
-function sourceTroubles(sources) {
+function sourceBanners(sources) {
   const kinds = [
     ["bad", "down", (s) => s.status === "down", (s) => s.error ?? "its alerts are frozen"],
     ["warn", "loading", (s) => s.status === "loading", () => "its alerts wait until it is live"],
@@ -62,11 +62,11 @@ function sourceTroubles(sources) {
     const some = sources.filter(applies);
     const names = some.map(({ name }) => name);
     if (some.length > 1) {
-      return trouble(tone, `${some.length} sources are ${state}`, names.join(", "), "#/sources");
+      return banner(tone, `${some.length} sources are ${state}`, names.join(", "), "#/sources");
     }
     return (
       some[0] &&
-      trouble(tone, `Source ${names[0]} is ${state}`, sentence(why(some[0])), "#/sources")
+      banner(tone, `Source ${names[0]} is ${state}`, sentence(why(some[0])), "#/sources")
     );
   });
 }

@@ -41,7 +41,7 @@ export function field(label, control, hint) {
   );
 }
 
-export function blame(control, message) {
+export function showFault(control, message) {
   set(control, { "aria-invalid": message ? "true" : null });
   setText(control.parentNode.querySelector(".fault"), message);
 }
@@ -73,7 +73,7 @@ export function form(fields, label, submit) {
     for (const control of element.querySelectorAll(".field:not([hidden]) > [name]")) {
       const own = faults.filter((fault) => fault.match(/^\w+(?=[:,. ])/)?.[0] === control.name);
       for (const fault of own) placed.add(fault);
-      blame(control, own.map(cause).join("\n"));
+      showFault(control, own.map(cause).join("\n"));
     }
     setText(general, faults.filter((fault) => !placed.has(fault)).join("\n"));
   }

@@ -2,7 +2,7 @@
 
 import { arrange, h } from "./dom.js";
 
-const SPARE_ROWS = 6;
+const EXTRA_ROWS = 6;
 
 /** `build(id)` gives a row's `element` and its `draw()`. */
 export function longList(label, build, signal) {
@@ -15,8 +15,8 @@ export function longList(label, build, signal) {
     const measure = () => list.firstChild?.getBoundingClientRect().height;
     const height = measure() || innerHeight;
     const above = Math.floor(-element.getBoundingClientRect().top / height);
-    const room = Math.ceil(innerHeight / height) + 2 * SPARE_ROWS;
-    const first = Math.max(0, Math.min(above - SPARE_ROWS, ids.length - room));
+    const room = Math.ceil(innerHeight / height) + 2 * EXTRA_ROWS;
+    const first = Math.max(0, Math.min(above - EXTRA_ROWS, ids.length - room));
     rows = new Map(ids.slice(first, first + room).map((id) => [id, rows.get(id) ?? build(id)]));
     [...rows.values()].forEach((row, at) => {
       Object.assign(row.element, { ariaPosInSet: first + at + 1, ariaSetSize: ids.length });

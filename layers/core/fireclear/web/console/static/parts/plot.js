@@ -24,10 +24,10 @@ export function plot() {
   );
   let [samples, plotted] = [[], null];
 
-  function draw(reading, isLive) {
-    element.classList.toggle("blank", !reading);
-    if (!reading) return;
-    const { name, value, operator, limit } = reading;
+  function draw(breach, isLive) {
+    element.classList.toggle("blank", !breach);
+    if (!breach) return;
+    const { name, value, operator, limit } = breach;
     const now = performance.now();
     // A line across an outage would show values that nobody saw.
     if (name !== plotted || !isLive) samples = [];
@@ -35,7 +35,7 @@ export function plot() {
     samples = samples.filter(({ at }) => now - at < WINDOW_MS);
     if (isLive && !(now - samples.at(-1)?.at < SAMPLE_MS)) samples.push({ at: now, value });
 
-    const clearLimit = reading.clear?.limit ?? limit;
+    const clearLimit = breach.clear?.limit ?? limit;
     const near = Math.abs(limit) * 0.04; // so that a slight breach looks slight
     const levels = [
       value,
@@ -53,7 +53,7 @@ export function plot() {
     const isAbove = operator[0] === ">";
     set(zone, { y: isAbove ? 0 : y(limit), height: isAbove ? y(limit) : 100 - y(limit) });
     level(fire, limit);
-    level(clear, clearLimit).classList.toggle("blank", !reading.clear);
+    level(clear, clearLimit).classList.toggle("blank", !breach.clear);
     level(dot, value);
     const points = samples.map((each) => `${x(each.at).toFixed(1)},${y(each.value).toFixed(1)}`);
     set(trace, { points: `${points.join(" ")} 100,${y(value)}` });

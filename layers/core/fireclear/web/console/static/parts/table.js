@@ -45,19 +45,19 @@ export function pagedTable({ titles, list, cells, nothing, signal }) {
   let [found, wanted, rows, iterator, loading] = [[], PAGE, new Map(), null, null];
 
   // One more is read than is shown, to know whether there are more.
-  async function load(most, goesOn) {
-    if (goesOn && loading) return;
-    const turn = (loading = {});
-    if (!goesOn) iterator = list();
-    const kept = goesOn ? found : [];
+  async function load(most, isNextPage) {
+    if (isNextPage && loading) return;
+    const attempt = (loading = {});
+    if (!isNextPage) iterator = list();
+    const kept = isNextPage ? found : [];
     try {
       const taken = await take(iterator, most + 1 - kept.length);
-      if (turn !== loading) return;
+      if (attempt !== loading) return;
       [found, wanted] = [[...kept, ...taken], most];
-      if (!goesOn) setText(status, `As of ${time(Date.now())}`);
+      if (!isNextPage) setText(status, `As of ${time(Date.now())}`);
       draw();
     } catch (error) {
-      if (turn !== loading) return;
+      if (attempt !== loading) return;
       setText(fault, error.message);
       content.classList.add("stale");
       more.hidden = true;

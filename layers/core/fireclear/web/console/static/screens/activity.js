@@ -12,7 +12,7 @@ import { delivery, outcome } from "./delivery.js";
 import { sourceChoice } from "./sources.js";
 
 const TITLES = ["Time", "Event", "Row", "Trigger", "Delivery", ""];
-const SETTLING_MS = [0, 1_000, 3_000]; // a replayed letter stays listed until it is delivered
+const RELOAD_AFTER_MS = [0, 1_000, 3_000]; // a replayed letter stays listed until it is delivered
 
 export function eventsScreen(query, signal) {
   const moment = (name, label) =>
@@ -48,7 +48,7 @@ export function deadLettersScreen(query, signal) {
         choice.event_ids && action("Send anyway", force),
       ],
     );
-    for (const wait of SETTLING_MS) setTimeout(() => signal.aborted || reload(), wait);
+    for (const wait of RELOAD_AFTER_MS) setTimeout(() => signal.aborted || reload(), wait);
   }
 
   async function replayAll() {

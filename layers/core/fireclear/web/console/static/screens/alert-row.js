@@ -2,7 +2,7 @@
 
 import { openAlerts } from "../client/alerts.js";
 import { stack } from "../client/stack.js";
-import { reading, triggerOf } from "../client/thresholds.js";
+import { breachOf, triggerOf } from "../client/thresholds.js";
 import { dialog } from "../parts/dialog.js";
 import { badge, button, facts, h, note, refill, set, setText } from "../parts/dom.js";
 import { number, pairs, rowName, span, text, time } from "../parts/format.js";
@@ -37,7 +37,7 @@ export function alertRow(current, isLive) {
     const trigger = triggerOf(alert);
     const isFresh = isLive(alert) && trigger?.status !== "error"; // its alerts are frozen
     const isMuted = Boolean(stack.muteOf(alert));
-    const found = trigger && reading(trigger.thresholds, alert.data);
+    const found = trigger && breachOf(trigger.thresholds, alert.data);
     const classes = [
       "alert",
       severity(alert),

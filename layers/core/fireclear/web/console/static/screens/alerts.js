@@ -47,8 +47,8 @@ export function alertsScreen(query, signal) {
 
     const [shown, total] = [alerts.size, openAlerts.rows.size];
     const figure = `${words.length ? `${number(shown)} of ` : ""}${number(total)}`;
-    refill(title, [Boolean(openAlerts.asOf), figure, openAlerts.isCut], ([isKnown]) => [
-      h("b", {}, isKnown ? `${figure}${openAlerts.isCut ? "+" : ""}` : "?"),
+    refill(title, [Boolean(openAlerts.asOf), figure, openAlerts.isTruncated], ([isKnown]) => [
+      h("b", {}, isKnown ? `${figure}${openAlerts.isTruncated ? "+" : ""}` : "?"),
       total === 1 ? " open alert" : " open alerts",
     ]);
     title.classList.toggle("doubtful", !openAlerts.live);

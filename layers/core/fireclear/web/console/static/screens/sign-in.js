@@ -1,7 +1,7 @@
 import { Problem } from "../client/api.js";
 import { signIn, whySignedOut } from "../client/token.js";
 import { h } from "../parts/dom.js";
-import { blame, checkbox, field, form, input } from "../parts/form.js";
+import { checkbox, field, form, input, showFault } from "../parts/form.js";
 import { brand } from "../parts/frame.js";
 
 export function signInScreen() {
@@ -10,7 +10,7 @@ export function signInScreen() {
     field("Token", token, "The admin token, or the read-only one for a wall."),
     checkbox("Stay signed in on this device", "keep"),
   ];
-  blame(token, whySignedOut());
+  showFault(token, whySignedOut());
   const submit = (values) => {
     const given = values.token.trim();
     if (!/^[ -~]+$/.test(given)) throw new Problem(422, "token: a token has only ASCII characters");

@@ -83,8 +83,8 @@ function health(sources, signal) {
   return panel;
 }
 
-function origin({ name, type, table, retained_bytes: held }) {
-  const wal = held !== null && `${number(Math.round(held / 1e5) / 10)} MB of WAL held`;
+function origin({ name, type, table, retained_bytes: retained }) {
+  const wal = retained !== null && `${number(Math.round(retained / 1e5) / 10)} MB of WAL held`;
   return [type, table !== name && table, wal].filter(Boolean).join(" · ");
 }
 

@@ -5,7 +5,7 @@ import { Verbatim } from "../client/json.js";
 import { LiveRows } from "../client/live-rows.js";
 import { stack } from "../client/stack.js";
 import { fill, h, note } from "../parts/dom.js";
-import { blame, cause } from "../parts/form.js";
+import { cause, showFault } from "../parts/form.js";
 import { liveTable } from "../parts/live-table.js";
 
 const PAUSE_MS = 300;
@@ -26,18 +26,18 @@ export function preview(form, signal) {
   let [current, timer] = [new AbortController(), null];
 
   function read(control) {
-    blame(control, "");
+    showFault(control, "");
     try {
       return condition(control.name, control.value);
     } catch (error) {
-      return blame(control, cause(error.message));
+      return showFault(control, cause(error.message));
     }
   }
 
   function show() {
     current.abort();
     current = new AbortController();
-    const answer = (control) => (error) => blame(control, cause(error ?? ""));
+    const answer = (control) => (error) => showFault(control, cause(error ?? ""));
     const [where, clearing] = [read(fire), read(clear)];
     fill(
       columns,

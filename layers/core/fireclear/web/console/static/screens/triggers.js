@@ -48,7 +48,7 @@ export function triggersScreen(query, signal) {
 
 function cells(trigger) {
   const { source, name, fire, clear, fire_after, clear_after, status } = trigger;
-  const held = (duration) => duration !== "0s" && ` for ${duration}`;
+  const holdText = (duration) => duration !== "0s" && ` for ${duration}`;
   return [
     [
       h("a", { class: "title", href: address("activity", { source, trigger: name }) }, name),
@@ -56,9 +56,9 @@ function cells(trigger) {
     ],
     [
       h("code", {}, text(fire)),
-      held(fire_after),
-      (clear || held(clear_after)) &&
-        note("clears ", clear ? h("code", {}, text(clear)) : "when not true", held(clear_after)),
+      holdText(fire_after),
+      (clear || holdText(clear_after)) &&
+        note("clears ", clear ? h("code", {}, text(clear)) : "when not true", holdText(clear_after)),
       trigger.error && h("p", { class: "fault" }, trigger.error),
     ],
     badge(status, TONES[status]),
