@@ -1,4 +1,4 @@
-"""A file's columns of text as a source's cells. What could be misread is refused, with its fix."""
+"""Converts a file's columns to a source's cells. Ambiguous text is refused, with the fix."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ _NUMBERS = (*_WHOLE, Type.FLOAT, Type.DECIMAL)
 _MOMENTS = (Type.TIMESTAMP, Type.DATE)
 _EPOCH_UNITS = {"s": clock.SECOND, "ms": 1_000, "us": 1}
 _LAST_TIME = clock.from_datetime(datetime(9000, 1, 1))
-_ROUNDED = re.compile(r"\s*-?\d(\.\d+)?E\+[1-9]\d\s*")  # how a spreadsheet shortens 12 digits
+_ROUNDED = re.compile(r"\s*-?\d(\.\d+)?E\+[1-9]\d\s*")  # a long number, rounded by a spreadsheet
 
 _DELETES = dict.fromkeys(["true", "t", "yes", "y", "1", "x", "delete", "deleted", "d"], True)
 _DELETES |= dict.fromkeys(["", "false", "f", "no", "n", "0"], False)
@@ -33,7 +33,7 @@ _DELETES |= dict.fromkeys(["insert", "update", "upsert", "add", "i", "u", "c", "
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the user has said about the file."""
+    """How to read the file, from the command's options."""
 
     time: str | None = None
     delete: str | None = None
@@ -45,7 +45,7 @@ class Dialect:
 
 
 class ColumnReader:
-    """Reads one column."""
+    """Converts one column of the file to cells."""
 
     def __init__(self, column: Column, is_key: bool, dialect: Dialect) -> None:
         self.name, self._column, self._is_key, self._dialect = column.name, column, is_key, dialect
@@ -143,7 +143,10 @@ class ColumnReader:
 
 
 def _by_format(text: str, patterns: Sequence[str]) -> str:
-    """As ISO 8601. What fits no pattern is left, for it may be that already."""
+    """Convert to ISO 8601.
+
+    Text that fits no pattern is unchanged, as it may be ISO 8601 already.
+    """
     for pattern in patterns:
         with suppress(ValueError, re.error):
             if pattern in _EPOCH_UNITS:

@@ -25,15 +25,18 @@ from fireclear.rows.codec import Key, Row, Step
 
 
 class ChangeFile:
-    """Rows of one time are one step, in which a key's last row counts. With no time column, or
-    with `each_row`, every row is a step; with no time column, the nth row is at n seconds."""
+    """Rows with the same time are one step, in which the last row for each key counts.
+
+    With `each_row`, or with no time column, every row is its own step. With no time column, the nth
+    row is at n seconds.
+    """
 
     def __init__(
         self, path: Path, schema: Schema, used: Collection[str], dialect: Dialect, each_row: bool
     ) -> None:
         self.path, self.count, self.merged = path, 0, 0
         self.ignored: set[str] = set()  # the file's columns that the source does not have
-        self.absent = set(schema.names)  # and the other way round
+        self.absent = set(schema.names)  # the source's columns that the file does not have
         self._schema, self._used, self._dialect = schema, used, dialect
         self._each_row = each_row or not dialect.time
         self._option_columns = [name for name in (dialect.time, dialect.delete) if name]
@@ -44,7 +47,7 @@ class ChangeFile:
         self._clock = TimeColumnReader(dialect.time, dialect) if dialect.time else None
         self._file: TextIO | None = None
         self._time: Micros = 0
-        self._step: dict[Key, Row | None] = {}  # the last one, which the next chunk may continue
+        self._step: dict[Key, Row | None] = {}  # the latest step; the next chunk may add to it
 
     @property
     def fraction(self) -> float | None:

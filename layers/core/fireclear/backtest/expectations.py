@@ -27,7 +27,7 @@ class Mismatch(NamedTuple):
 
 
 def essentials(event: Fields, is_timed: bool) -> dict[str, Any]:
-    """What is worth expecting: not the ids, nor columns that no trigger cares about."""
+    """The fields that --update writes. Ids and the row's data are left out."""
     return {name: event[name] for name in ("timestamp",) * is_timed + (*_REQUIRED, "reason")}
 
 
@@ -35,7 +35,7 @@ class Expectations:
     """Each alert's events must come in order. The order between alerts is not compared."""
 
     def __init__(self, path: Path, is_timed: bool) -> None:
-        self.mismatches: list[Mismatch] = []  # the first ones
+        self.mismatches: list[Mismatch] = []  # only the first MAX_SHOWN
         self.count = 0
         self._is_timed = is_timed
         self._expected: dict[object, deque[tuple[int, Fields]]] = defaultdict(deque)
@@ -90,7 +90,8 @@ def _parse(line: str) -> Fields:
 
 
 def _alert(event: Fields) -> object:
-    # As text, because an event spells a BigInt as a string, and a person does not.
+    # Compare keys as text, because an event has a BigInt as a string, while a person writes a
+    # number.
     return str(event["trigger_name"]), *sorted((k, str(v)) for k, v in event["key"].items())
 
 

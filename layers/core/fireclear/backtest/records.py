@@ -28,8 +28,8 @@ class BadLine(Invalid):
 
 
 class Chunk(NamedTuple):
-    lines: Sequence[int]  # where each record starts
-    columns: dict[str, Sequence[Any]]  # text; from JSON also None, and UNSET if it was left out
+    lines: Sequence[int]  # the line on which each record starts
+    columns: dict[str, Sequence[Any]]  # text; JSON can also give None, or UNSET if missing
     is_json: bool
 
 
@@ -159,7 +159,7 @@ def _starts(records: list[list[str]], first: int) -> list[int]:
 def _without_blanks(
     starts: Sequence[int], records: list[list[str]], width: int
 ) -> tuple[list[int], list[list[str]]]:
-    """Without the empty rows and the empty last cells that spreadsheets leave."""
+    """Remove the empty rows and the empty trailing cells that spreadsheets leave."""
     kept = {}
     for line, record in zip(starts, records, strict=True):
         if "".join(record).strip():

@@ -17,9 +17,9 @@ from fireclear.model.triggers import Trigger
 from fireclear.rows.codec import Key, Row, Step
 from fireclear.stream.ledger import Ledger
 
-FLAP_FIRES = 3  # of one row within the window
+FLAP_FIRES = 3  # a row flaps if it fires this often within the window
 
-_STEPS_AT_ONCE = 500  # so that a storm's events are given out as it goes
+_STEPS_AT_ONCE = 500  # so that events are printed as it goes, even when there are many
 
 
 @dataclass
@@ -56,7 +56,10 @@ class Replay:
     def run(
         self, existing: Sequence[Row], batches: Iterable[list[Step]], run_on: Micros
     ) -> Iterator[list[bytes]]:
-        """The events' bodies. The triggers are created just before the first step."""
+        """Yield the events' bodies in batches.
+
+        The triggers are created just before the first step.
+        """
         engine, rest = self._engine, filter(None, batches)
         first = next(rest)
         for _ in chain(engine.load(existing, first[0].time, True), engine.revise(self._triggers)):

@@ -81,7 +81,7 @@ def _report(difference: "Difference", as_json: bool, summary: str) -> None:
 
 
 def tell_once(difference: Item) -> None:
-    """What only this apply can say."""
+    """Print what no later command can show: silently tracked rows, and new secrets."""
     if tracked := difference["tracked"]:
         print("\nThese rows already matched, and were tracked silently. They get a CLEAR but no")
         print("FIRE; to send one, create the trigger with `on_existing: fire`.")

@@ -1,4 +1,4 @@
-"""Send a configuration to /v1/apply, in parts if one request cannot hold it."""
+"""Send a configuration to /v1/apply, in parts if it is too large for one request."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ def _ref(kind: str, name: str, source: str | None = None) -> dict[str, Any]:
 
 
 class Difference:
-    """The replies so far, as one. Every part repeats the sources and destinations."""
+    """The replies so far, merged, since every part repeats the sources and destinations."""
 
     def __init__(self, config: Config) -> None:
         self._size = len(config.sources) + len(config.destinations) + len(config.triggers)
@@ -40,7 +40,7 @@ class Difference:
             refs.update((_identity(ref), ref) for ref in reply.get(name, ()))
 
     def armed(self, trigger: Item) -> None:
-        """One that was pending in an early part, and has been armed since."""
+        """Record that a trigger which was pending in an earlier part is now armed."""
         identity = "trigger", trigger["source"], trigger["name"]
         ref = self._lists["pending"].pop(identity, None)
         is_tracking = trigger["on_existing"] == "track" and identity in self._lists["created"]
@@ -56,7 +56,7 @@ class Difference:
 
 
 def send(client: Client, config: Config, dry_run: bool, prune: bool, done: Difference) -> None:
-    """`done` holds what was changed, and its secrets, even if a later part fails."""
+    """`done` collects what was changed, and the new secrets, even if a later part fails."""
     parts = list(_parts(config))
     if len(parts) == 1:
         done.add(client.call("POST", "/apply", parts[0], dry_run=dry_run, prune=prune))
@@ -71,10 +71,10 @@ def send(client: Client, config: Config, dry_run: bool, prune: bool, done: Diffe
     if dry_run:
         done.add({"deleted": pruned})
         return
-    # An unchanged part is sent too, for it may hold triggers that are still pending.
+    # An unchanged part is sent too, because it may have triggers that are still pending.
     for part in parts:
         done.add(client.call("POST", "/apply", part))
-    # Last, so that a renamed trigger leaves no time unwatched.
+    # Delete last, so that a renamed trigger is replaced before the old one goes.
     for some in chunks(pruned, PART_TRIGGERS):
         done.add(client.call("POST", "/apply", {"delete": some}))
     for source in {ref["source"] for ref in done["pending"]}:
@@ -115,12 +115,12 @@ def _dry_run_parts(client: Client, parts: Iterable[Item], planned: Difference) -
 def _to_prune(
     client: Client, config: Config, sources: Iterable[Item], totals: dict[str, int]
 ) -> list[Item]:
-    """What the stack has and the file has not, with triggers before what they use."""
+    """What is in the stack but not in the file. Triggers come first, as they use the rest."""
     gone = [each["name"] for each in sources if each["type"] != "built-in"]
     gone = [name for name in gone if name not in config.sources]
     unused = [each["name"] for each in client.items("/destinations")]
     unused = [name for name in unused if name not in config.destinations]
-    # No part's dry run knows of these deletions.
+    # The parts' dry runs did not include these deletions, so check them here.
     for trigger in config.triggers:
         if trigger.source in gone or trigger.destination in unused:
             needed = trigger.source if trigger.source in gone else trigger.destination

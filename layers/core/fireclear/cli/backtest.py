@@ -92,7 +92,8 @@ def backtest(
     dialect = Dialect(
         time, delete, encoding or "utf-8-sig", time_format or (), decimal_comma, null, trim
     )
-    gc.set_threshold(100_000)  # rows make no cycles, and looking for them takes a fifth of the time
+    # Rows have no reference cycles, and the collector's search for them takes a fifth of the time.
+    gc.set_threshold(100_000)
     before = []
     if existing:
         untimed = replace(dialect, time=None, delete=None)

@@ -14,7 +14,7 @@ ALERTS = "fireclear_alerts"  # the one source that has no triggers and no histor
 
 
 class Unreachable(FireclearError):
-    """The same request may well work later."""
+    """A passing failure: the same request may work later."""
 
 
 def encoded(body: Any) -> bytes:
@@ -22,7 +22,7 @@ def encoded(body: Any) -> bytes:
 
 
 def path(*names: str) -> str:
-    # A name of dots alone would otherwise lead to another path.
+    # Dots are escaped, because a name such as `..` would otherwise change the path.
     return "".join(
         "/" + quote(name, safe="", errors="replace").replace(".", "%2E") for name in names
     )
@@ -86,7 +86,7 @@ class Client:
         raise (Unreachable if status >= 500 or status == 429 else FireclearError)(detail)
 
     def items(self, path: str, limit: int = 1_000, **query: Any) -> Iterator[dict[str, Any]]:
-        """Every page of a list. The first is read at once, so that a refusal precedes output."""
+        """The items of every page. The first is read now, so an error comes before any output."""
 
         def pages(page: Any) -> Iterator[dict[str, Any]]:
             while True:
@@ -100,7 +100,7 @@ class Client:
         return pages(self.call("GET", path, limit=limit, **query))
 
     def source_names(self, only: str | None = None) -> list[str]:
-        """Those that can have triggers."""
+        """The names of the sources that can have triggers."""
         if only:
             return [only]
         return [source["name"] for source in self.items("/sources") if source["name"] != ALERTS]

@@ -86,7 +86,8 @@ def _replies(
         return reply
 
     if ids:
-        # An id is its alert's and then a sequence, and no request may overtake an earlier event.
+        # An event id is its alert's id followed by a sequence. Sorting by length and then text
+        # sends each alert's events in order, even across requests.
         for some in chunks(sorted(ids, key=lambda id: (len(id), id)), _IDS_AT_ONCE):
             yield send(event_ids=some)
         return

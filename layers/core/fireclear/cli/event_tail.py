@@ -1,8 +1,8 @@
-"""New events as they reach history, none missed and none twice.
+"""Follows history for new events, with none missed and none repeated.
 
-History is ordered by each source's own clock, which can lag by hours, and an event can show up
-in it after later ones. So each source has its own place, and its overlap is measured by our clock:
-a stretch of history is left behind only when it has been read again a while after we first saw it.
+History is ordered by each source's own clock, which can lag by hours, and an event can appear in it
+after later ones. So each source is followed separately, and each stretch of its history is read
+again 5 seconds and 2 minutes after it was first seen, by our clock.
 """
 
 import time
@@ -16,7 +16,7 @@ from fireclear.cli.client import Client, Unreachable
 from fireclear.cli.output import Item, note
 
 POLL_SECONDS = 0.5
-OVERLAP_SECONDS = (0, 5, 120)  # for new events, for late ones, and for when AWS is in trouble
+OVERLAP_SECONDS = (0, 5, 120)  # for new events, late ones, and those delayed by an outage
 
 
 class _EventMark(NamedTuple):
@@ -27,8 +27,8 @@ class _EventMark(NamedTuple):
 @dataclass
 class _Overlap:
     seconds: float
-    floor: _EventMark  # it reads back to here
-    next_floor: _EventMark  # the newest event when it last ran
+    floor: _EventMark  # its next read goes back to this event
+    next_floor: _EventMark  # the newest event at its last read
     due: float
 
 
@@ -56,7 +56,7 @@ class SourceTail:
             self._newest = _EventMark(event["sequence"], event["timestamp"])
 
     def poll(self, now: float) -> list[Item]:
-        """The events not seen before, oldest first. If it fails, the place is as it was."""
+        """The events not seen before, oldest first. If it fails, nothing is marked as seen."""
         overlaps = [overlap for overlap in self._overlaps if overlap.due <= now]
         floor = min(overlap.floor for overlap in overlaps)
         events = self._client.items(
@@ -86,7 +86,7 @@ class EventTail:
             tail.skip_history()
 
     def after(self, history: Iterable[Item]) -> Iterator[list[Item]]:
-        """`history`, which was read after this object was made, and then for ever what is new."""
+        """Yield `history`, which must be read after this object was made, and then new events."""
         for some in chunks(history, 1_000):
             for event in some:
                 # A source that is not followed yet is new, or was removed and has only history.

@@ -23,7 +23,7 @@ from fireclear.errors import Invalid
 
 _LATEST = 50
 
-# Importing the API's own would slow the start of every command.
+# These repeat the API's types, because importing those would slow the start of every command.
 EventType = Literal["FIRE", "CLEAR"]
 Outcome = Literal["pending", "delivered", "dead_lettered", "muted", "superseded", "bus_only"]
 
@@ -148,7 +148,7 @@ def _period(since: str | None, until: str | None, on: str | None) -> tuple[str |
 def _write_csv(groups: Iterable[list[Item]]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    sys.stdout.write("\ufeff")  # or Excel takes UTF-8 for the local code page
+    sys.stdout.write("\ufeff")  # without this mark, Excel assumes the local code page
     writer = csv.writer(sys.stdout)
     writer.writerow(_CSV)
     for some in groups:
@@ -157,7 +157,7 @@ def _write_csv(groups: Iterable[list[Item]]) -> None:
 
 
 def _safe_cell(value: object) -> str:
-    """A cell that no spreadsheet runs, even one that splits lines at semicolons."""
+    """Text that a spreadsheet cannot run as a formula, even if it splits lines at semicolons."""
     text = plain(None if value is None else as_text(value))
     text = text.replace(";", "\\u003b" if isinstance(value, dict) else ",")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -12,8 +12,8 @@ from fireclear.sources.materialize import client
 from fireclear.sources.postgres import catalog, server, slot
 from fireclear.sources.postgres.readiness import FollowedTable, NotReady
 
-MAX_UNNAMED = 20  # each source keeps its rows in memory
-_MATERIALIZE_VERSION = 90_500  # the version of PostgreSQL that Materialize gives as its own
+MAX_UNNAMED = 20  # tables to take when none is named; each one's rows are kept in memory
+_MATERIALIZE_VERSION = 90_500  # the PostgreSQL version that Materialize reports
 
 
 class FoundTable(NamedTuple):
@@ -26,7 +26,7 @@ class FoundTable(NamedTuple):
 @dataclass
 class Survey:
     type: Literal["postgres", "materialize"]
-    url: str | None  # None if it holds a password
+    url: str | None  # None if it contains a password
     publication: str | None
     sources: list[FoundTable] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)

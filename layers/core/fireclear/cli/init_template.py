@@ -16,7 +16,7 @@ from fireclear.model.schema import Column, Schema, Type
 
 URL_VARIABLE = "SOURCE_URL"
 
-# The first of these that a table's columns allow is its example.
+# A table's example trigger is the first of these for which it has a column of the right type.
 _EXAMPLES = [
     (NUMBERS, "high", "{} > 100", "{} < 90"),
     ((Type.BOOLEAN,), "set", "{}", None),
@@ -103,7 +103,7 @@ def _column_name(name: str, schema: Schema) -> str:
 
 
 def _value(value: str | list[str] | dict[str, Any]) -> str:
-    """On one line, and never read as a variable."""
+    """The value as one line of YAML, with `${` escaped so that it is not read as a variable."""
     if isinstance(value, list):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, dict):

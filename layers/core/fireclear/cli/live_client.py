@@ -1,4 +1,4 @@
-"""A subscription to /center that outlasts its socket."""
+"""A subscription to /center that reconnects when its socket is lost."""
 
 import json
 import time
@@ -17,7 +17,7 @@ _RETRY_SECONDS = 1
 
 
 def frames(client: Client, request: Item) -> Iterator[Item]:
-    """The server's frames, `idle` when none comes, and `lost` with a `message`."""
+    """The server's frames, plus `idle` when none comes and `lost` when the connection fails."""
     url = client.call("GET", "/info").get("live_url")
     if not url:
         raise FireclearError("this stack has no live sockets; deploy it with a load balancer")
@@ -52,7 +52,8 @@ def _connected(client: Client, url: str, request: Item) -> Iterator[Item]:
             if frame["type"] == "error":
                 if not was_accepted:
                     raise Invalid(frame["message"])
-                # The source has changed, and the request may or may not still fit it.
+                # The source has changed. Subscribing again shows whether the request is still
+                # valid.
                 yield {"type": "lost", "message": frame["message"]}
                 return
             was_accepted |= frame["type"] == "snapshot"

@@ -25,7 +25,7 @@ _MUTES: TableColumns = {
 
 @app.callback(invoke_without_command=True)
 def mute(context: typer.Context, as_json: Json = False) -> None:
-    """Hold back FIRE webhooks during maintenance. By itself, it lists the mutes.
+    """Withhold FIRE webhooks during maintenance. By itself, it lists the mutes.
 
     \b
     Examples:

@@ -15,7 +15,10 @@ TriggerOption = Annotated[str | None, value_option("NAME", "Only this trigger.")
 
 
 def lists_by_default(context: typer.Context) -> bool:
-    """Whether a group was given no subcommand. If it was, the group's options would be ignored."""
+    """Whether a command group was run with no subcommand.
+
+    Options before a subcommand are refused, because they would be ignored.
+    """
     if context.invoked_subcommand and any(context.params.values()):
         context.fail(f"Put the options after '{context.invoked_subcommand}'.")
     return not context.invoked_subcommand

@@ -1,4 +1,4 @@
-"""What commands print. Rows and names are other people's text, so nothing in them may act."""
+"""What commands print. Rows and names are untrusted, so control characters are escaped."""
 
 import json
 import sys
@@ -12,11 +12,11 @@ from fireclear.chunks import chunks
 Item = Mapping[str, Any]
 TableColumns = Mapping[str, Callable[[Any], object]]  # each heading, and how an item gives its cell
 
-_WIDEST = 60  # a longer cell pushes its own line out, not the whole column
+_WIDEST = 60  # a longer cell shifts only its own line, and does not widen the column
 _LEAST_WIDTHS = {
     "EVENT": len("CLEAR"),
     "REASON": len("row_deleted"),
-}  # for lines that are yet to come
+}  # room for later lines
 _COLOURS = dict.fromkeys(["FIRE", "down", "error", "dead_lettered"], "red")
 _COLOURS |= dict.fromkeys(["CLEAR", "live", "armed", "delivered"], "green")
 _COLOURS |= dict.fromkeys(["loading", "pending"], "yellow")
@@ -47,7 +47,7 @@ def say(text: str) -> None:
 
 
 def note(text: str) -> None:
-    """For the person, apart from the output that a script reads."""
+    """Print to stderr, so that it stays out of the output that a script reads."""
     sys.stdout.flush()
     print("\n".join(map(plain, text.split("\n"))), file=sys.stderr)
 

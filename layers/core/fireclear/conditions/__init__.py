@@ -1,1 +1,1 @@
-"""Conditions: two spellings, checked into one tree and compiled."""
+"""Conditions: parsed from text or a JSON tree, checked against a schema, and compiled."""

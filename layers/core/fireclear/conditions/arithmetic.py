@@ -5,7 +5,7 @@ from collections.abc import Callable
 from decimal import Context, Decimal
 from typing import Any
 
-DIGITS = 100  # so a quotient ends, and no product grows without bound
+DIGITS = 100  # this precision ends a repeating quotient, and limits a product's size
 
 Operation = Callable[[Any, Any], Any]
 
@@ -19,7 +19,7 @@ def as_float(value: Any) -> float | None:
     try:
         return float(value)
     except OverflowError:
-        return float(Decimal(value))  # which gives an infinity instead
+        return float(Decimal(value))  # a Decimal that is too large converts to an infinity
 
 
 def _operation(plain: Operation, exact: Operation) -> Operation:

@@ -1,4 +1,4 @@
-"""Check a condition, in either spelling, against a source's columns."""
+"""Check a condition, written as text or as a tree, against a source's columns."""
 
 from typing import Any, cast
 
@@ -155,7 +155,7 @@ def _compare(
 
 
 def _compare_constants(operator: Comparison, place: str, left: Typed, right: Typed) -> Condition:
-    """`1 = 1`. Between strings it is far more likely a column in double quotes."""
+    """Evaluate `1 = 1` now. Strings are refused: one is probably a column in double quotes."""
     if any(isinstance(cast(Constant, side.term).value, str) for side in (left, right)):
         raise refuse(place, _NO_COLUMN)
     comparison = Compare(operator, Constant(exact(left)), Constant(exact(right)))

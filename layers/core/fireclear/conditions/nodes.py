@@ -1,4 +1,4 @@
-"""A checked condition. Both spellings end as these nodes, which are hashable and compare equal."""
+"""The nodes of a checked condition. Text and trees with one meaning give equal nodes."""
 
 from typing import Any, Literal
 
@@ -13,11 +13,11 @@ class Node(Struct, frozen=True):
 
 
 class Cell(Node, frozen=True):
-    column: int  # its place in the schema
+    column: int  # its index in the schema
 
 
 class Constant(Node, frozen=True):
-    value: Any  # never None; in the form of `rows.Values`, so it compares as it is
+    value: Any  # never None, and in the same form as a row's `Values`
 
 
 class Arithmetic(Node, frozen=True):
@@ -33,7 +33,7 @@ class Abs(Node, frozen=True):
 
 
 class AsFloat(Node, frozen=True):
-    """A BigInt or Decimal that is compared with a Float, where 0.1 must equal 0.1."""
+    """Converts a BigInt or Decimal that is compared with a Float, so that 0.1 equals 0.1."""
 
     term: "Term"
 
@@ -48,7 +48,7 @@ Term = Cell | Constant | Arithmetic | Abs | AsFloat | Age
 
 
 class Compare(Node, frozen=True):
-    """Constants are folded, and a lone one is on the right."""
+    """Arithmetic on constants is already done, and a constant side is always the right one."""
 
     operator: Comparison
     left: Term

@@ -1,7 +1,8 @@
 """Conditions compiled to Python.
 
-The generated code holds only operators and column numbers. Every constant is passed to it as a
-value, so users' text never becomes code, and conditions of one shape share one compilation.
+The generated code contains only operators and column numbers. Every constant is passed to it as a
+value, so users' text never becomes code, and conditions that differ only in their constants share
+one compilation.
 """
 
 from collections.abc import Callable
@@ -37,14 +38,14 @@ _FALSE_IF = {"=": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
 def predicate(condition: Condition) -> Predicate:
-    """True only where SQL says TRUE. For where it says FALSE, ask for `Not(condition)`."""
+    """A function that is true only where SQL gives TRUE. To test for FALSE, compile `Not`."""
     bound: list[Any] = []
     compiled: Predicate = _compile(_test(condition, True, bound), len(bound))(*bound)
     return compiled
 
 
 def value_of(term: Term) -> Callable[[Values, Micros], Any]:
-    """It gives None for NULL."""
+    """A function that computes the term for a row, with None for NULL."""
     bound: list[Any] = []
     compiled: Callable[[Values, Micros], Any] = _compile(_value(term, bound), len(bound))(*bound)
     return compiled
@@ -62,7 +63,11 @@ def _bind(value: Any, bound: list[Any]) -> str:
 
 
 def _test(node: Condition, truth: bool, bound: list[Any]) -> str:
-    """Code for "the node has this truth". NULL has neither, so NOT is pushed to the leaves."""
+    """Code that tests whether the node is TRUE or, if `truth` is false, whether it is FALSE.
+
+    A test on NULL is neither, so Python's `not` would be wrong. NOT is moved down to the
+    comparisons instead.
+    """
     match node:
         case Compare(operator, left, right):
             sign = (_TRUE_IF if truth else _FALSE_IF)[operator]

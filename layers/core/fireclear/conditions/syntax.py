@@ -1,4 +1,4 @@
-"""A condition as it was written, in either spelling, before it meets a schema."""
+"""A parsed condition, from text or a tree, that has not yet been checked against a schema."""
 
 from typing import Any, NamedTuple
 

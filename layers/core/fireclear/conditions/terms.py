@@ -1,4 +1,4 @@
-"""The types of terms, and literals converted to the type that they meet."""
+"""Works out the type of each term, and converts literals to the type of their column."""
 
 from contextlib import suppress
 from decimal import Decimal
@@ -29,10 +29,10 @@ _DURATION_ONLY = "a duration can only be compared with age(column), as in age(up
 
 
 class Typed(NamedTuple):
-    """A term. A literal has no `column` until it meets one, and is still as it was written."""
+    """A term with its type. A literal has no `column`, and its value is not yet converted."""
 
     term: Term
-    column: Column | None  # a calculation gets one with no name, to carry its type
+    column: Column | None  # for a calculation, a nameless column of the result's type
     place: str
 
     def __str__(self) -> str:
@@ -62,7 +62,8 @@ def typed(syntax: Syntax, schema: Schema) -> Typed:
         if kind == "positive":
             return operand
         if isinstance(operand.term, Constant):
-            value = Decimal(operand.term.value)  # whose `-` and abs() would round it
+            # The copy_ methods below do not round, as `-` would.
+            value = Decimal(operand.term.value)
             value = value.copy_abs() if kind == "abs" else value.copy_negate()
             return Typed(Constant(value), None, place)
         if kind == "negative":
@@ -103,7 +104,7 @@ def _calculate(operator: Any, place: str, left: Typed, right: Typed) -> Typed:
 
 
 def exact(literal: Typed) -> int | Decimal:
-    """A number or a numeric string. A whole one is an int, which compares fastest."""
+    """The exact value of a number or numeric string. A whole one is an int, for speed."""
     written = cast(Constant, literal.term).value
     if type(written) is int and written.bit_length() < 64:
         return written
@@ -120,7 +121,7 @@ def exact(literal: Typed) -> int | Decimal:
 
 
 def value_for(literal: Typed, column: Column) -> Any:
-    """A literal in the form of a column's values."""
+    """Convert a literal to the form that the column's values have."""
     written = cast(Constant, literal.term).value
     if column.type is Type.FLOAT:
         if type(written) is float:
@@ -153,7 +154,7 @@ def age(syntax: Syntax, schema: Schema) -> Age:
 
 
 def elapsed(syntax: Syntax) -> int:
-    """What an age is compared with."""
+    """The duration that an age is compared with, in microseconds."""
     kind, place, (value, *_) = syntax
     if kind == "duration":
         return int(value)

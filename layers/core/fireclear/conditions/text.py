@@ -63,7 +63,7 @@ _KEYWORDS = ("AND", "OR", "NOT", "BETWEEN", "IN", "LIKE", "ILIKE", "IS", "NULL")
 _CHARACTER_HINTS = {
     **dict.fromkeys("'\"`", "; its closing quote is missing"),
     **dict.fromkeys("\u2018\u2019\u201c\u201d", "; use straight quotes"),
-    "-": "; a condition has no comments",  # read as two signs, `--` would differ from SQL
+    "-": "; a condition has no comments",  # `--` starts a comment in SQL
     "&": "; did you mean '&&'?",
     "|": "; did you mean '||'?",
 }
@@ -117,7 +117,7 @@ class _Reader:
         return _at(self._place, token.line, token.column)
 
     def read(self, node: Tree[Any] | Token, depth: int, brackets: int) -> Syntax:
-        """Brackets are counted apart, so that text can nest as deep as the same tree."""
+        """Brackets have a depth of their own, so that text can nest as deep as an equal tree."""
         if isinstance(node, Token):
             return self._atom(node)
         if depth > MAX_DEPTH or brackets > MAX_DEPTH:

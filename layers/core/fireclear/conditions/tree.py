@@ -20,7 +20,7 @@ CONNECTIVES = ("_and", "_or", "_not", "_sql")
 
 
 def read(spelling: Any, place: str) -> Syntax:
-    """Either spelling, since a tree can hold text."""
+    """Parse a condition that is either text or a tree. A tree can contain text, under `_sql`."""
     if isinstance(spelling, str):
         return _text(spelling, place, 1)
     try:

@@ -1,4 +1,4 @@
-"""YAML as a tree of text that knows its lines.
+"""YAML parsed into a tree of strings, each with its line number.
 
 It is built from the parser's events, because PyYAML's own loaders guess types (`no` is false, `010`
 is 8), keep the last of two equal keys, and recurse without limit.
@@ -15,7 +15,8 @@ from fireclear.config.model import ConfigPath
 from fireclear.errors import Invalid
 
 MAX_DEPTH = 100  # room for the deepest condition
-_ALIAS_ALLOWANCE = 1_000_000  # characters that aliases may add, beyond those earned by the file
+# Characters that aliases may add, plus the factor times the file's size.
+_ALIAS_ALLOWANCE = 1_000_000
 _ALIAS_FACTOR = 20
 
 _PRINTABLE_KEY = re.compile(r"[\w .-]{1,64}")
@@ -33,10 +34,10 @@ class YamlNode:
     value: "str | list[YamlNode] | dict[str, YamlNode]"
     line: int  # of its key, if it has one
     is_plain: bool = False  # a scalar with no quotes
-    size: int = 1  # with every alias written out
+    size: int = 1  # in characters, with every alias expanded
 
     def line_of(self, place: ConfigPath) -> int:
-        """The line of as much of the place as exists."""
+        """The line of this path, or of its nearest parent that exists."""
         node: Any = self
         for step in place:
             try:
@@ -49,7 +50,7 @@ class YamlNode:
 
 
 def printable(key: object) -> str:
-    """A slip can turn a URL and its password into a key."""
+    """Hide an unusual key, because a typing mistake can turn a URL with a password into one."""
     return str(key) if _PRINTABLE_KEY.fullmatch(str(key)) else "..."
 
 

@@ -11,7 +11,7 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{\w+\}"}
 
 
 def json_schema() -> dict[str, Any]:
-    """`Config`'s, widened by what only a file allows."""
+    """The schema of `Config`, plus the forms that only a file allows, such as `${NAME}`."""
     schema = Config.model_json_schema()
     models = schema["$defs"]
     sources = [models[model.__name__] for model in CONFIGS.values()]

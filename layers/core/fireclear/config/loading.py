@@ -1,4 +1,4 @@
-"""Read a configuration file, and give every fault its line."""
+"""Read a configuration file, and report each fault with its line."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ def _no_repeats(values: list[str]) -> list[str]:
 
 
 class Sections(Model):
-    """The top of a file, loosely: `Config` checks what is inside."""
+    """The top-level sections of a file. `Config` checks what is inside them."""
 
     enums: dict[str, Annotated[list[str], Field(min_length=1), AfterValidator(_no_repeats)]] = {}
     sources: dict[str, dict[str, Any]] = {}

@@ -1,4 +1,4 @@
-"""What a configuration file holds, and what `apply` takes."""
+"""The contents of a configuration file, which is also what `apply` takes."""
 
 from collections import Counter
 from typing import Self
@@ -15,7 +15,7 @@ ConfigPath = tuple[str | int, ...]
 
 
 class InvalidAt(Invalid):
-    """It knows its place in the configuration, so that a file can give the line."""
+    """An error with a path in the configuration, from which its line in a file is found."""
 
     def __init__(self, place: ConfigPath, cause: str) -> None:
         super().__init__(cause)

@@ -22,7 +22,7 @@ _PARTS = ("HOST", "PORT", "USER", "PASSWORD", "NAME")
 
 
 def values(node: YamlNode, environment: Mapping[str, str], place: ConfigPath = ()) -> Any:
-    """Scalars stay text, for the models to convert. Only a tree condition has no model to say."""
+    """Scalars stay text for the models to convert, except in tree conditions, which have none."""
     if len(place) > MAX_DEPTH:
         raise InvalidLine(node.line, "this is nested too deep")
     if isinstance(node.value, dict):
@@ -53,14 +53,17 @@ def _expand_variables(text: str, line: int, environment: Mapping[str, str]) -> s
 
 
 def _literal(text: str) -> Any:
-    """As in JSON. Digits that a float would lose stay text, which a numeric column takes too."""
+    """Read it as JSON would.
+
+    A number too precise for a float stays text, which conditions accept.
+    """
     if number := _NUMBER.fullmatch(text):
         return float_or_text(text) if number[1] or number[2] else int(text)
     return _BOOLEANS.get(text, text)
 
 
 def database_url(is_postgres: bool, environment: Mapping[str, str]) -> str:
-    """From the DATABASE_ variables."""
+    """Build a URL from the DATABASE_ environment variables."""
     host, port, user, password, name = (
         environment.get(f"DATABASE_{part}") or default
         for part, default in zip(_PARTS, _POSTGRES if is_postgres else _MATERIALIZE, strict=True)

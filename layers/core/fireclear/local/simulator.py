@@ -24,7 +24,7 @@ class _Request(msgspec.Struct):
 
 
 def send(sockets: Iterable[ServerConnection], frame: Data) -> None:
-    """It never waits, so a load and the changes after it cannot be interleaved."""
+    """Send without waiting, so that no change can come in the middle of a load."""
     broadcast(sockets, _json(frame).decode())
 
 

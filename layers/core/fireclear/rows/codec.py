@@ -1,7 +1,7 @@
-"""Rows, and how to read them.
+"""Rows, and how to decode them.
 
-Every source hands over a row as one line of PostgreSQL's COPY text, key columns first. One string
-takes half the memory of a tuple of values, and a batch of them decodes column by column in C.
+Every source gives a row as one line of PostgreSQL's COPY text, key columns first. One string takes
+half the memory of a tuple of values, and a batch of them can be decoded column by column in C.
 """
 
 import re
@@ -30,7 +30,10 @@ _CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t", b"
 
 
 class Step(NamedTuple):
-    """One transaction or timestamp, net: a key appears at most once. Empty, it moves the clock."""
+    """The net effect of one transaction or timestamp, in which a key appears at most once.
+
+    A step with no changes only moves the clock.
+    """
 
     time: Micros
     rows: Sequence[Row] = ()
@@ -41,7 +44,7 @@ class Step(NamedTuple):
 class Batch(NamedTuple):
     keys: list[Key]
     columns: list[list[Any]]  # `zip(*columns)` gives Values; a column not asked for stays text
-    unfit: dict[int, dict[int, str]]  # row's place in the batch -> column's place -> message
+    unfit: dict[int, dict[int, str]]  # messages, by row offset and then by column index
 
 
 def escape(text: str) -> str:
@@ -80,7 +83,8 @@ class Codec:
     def decode(self, rows: Sequence[Row], wanted: Collection[int]) -> Batch:
         """Convert the `wanted` columns and check all of them."""
         count, width = len(rows), len(self._names)
-        # A cell holding a newline follows each row, so a short row cannot hide behind a long one.
+        # A marker cell, a newline, separates the rows. Checking where the markers are finds a row
+        # with too few cells even if another row has too many.
         text = "\t\n\t".join(rows)
         cells = text.split("\t")
         stride = width + 1

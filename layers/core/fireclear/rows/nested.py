@@ -44,7 +44,7 @@ def _is_container(value: Any) -> bool:
 
 
 def read_array(text: str) -> str:
-    """Checks only the outline, since no condition looks inside."""
+    """Checks only the outer brackets, because no condition looks at the elements."""
     if _is_json(text):
         return read_json(text)
     if not (text.startswith(("{", "[")) and text.endswith("}")):

@@ -7,14 +7,14 @@ from math import isfinite, isinf
 
 import msgspec
 
-# Python's own parsers also take `1_000` and other scripts' digits, and `1e999999999` would take
-# minutes to write out.
+# Stricter than Python's own parsers, which accept `1_000`, digits of other scripts, and exponents
+# such as `1e999999999` that would take minutes to write out.
 _NUMBER = re.compile(
     r"\s*[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d{1,4})?|inf|infinity|nan)\s*",
     re.ASCII | re.IGNORECASE,
 )
 _PLAIN = re.compile(r"[-.0-9]*")
-_MAX_DIGITS = 4000  # Python refuses to print much more
+_MAX_DIGITS = 4000  # Python refuses to convert a much longer int to text
 
 _INTEGERS = msgspec.json.Decoder(list[int]).decode
 _FLOATS = msgspec.json.Decoder(list[float]).decode

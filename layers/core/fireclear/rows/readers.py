@@ -19,8 +19,9 @@ class Reader(NamedTuple):
     read: Callable[[str], Any]  # text, with no COPY escapes, to the form of `rows.Values`
     show: Callable[[str], Any]  # the same text to a JSON value
 
-    # Shortcuts for a column of cells in their usual form, with no NULL. Any other form makes them
-    # raise or give a list of another length. `check_all` saves work that only `read_all` needs.
+    # Faster functions for a whole column of cells that are in their usual form and not NULL. On any
+    # other form they raise, or return a list of the wrong length. `check_all` only validates, so it
+    # can skip the conversion.
     read_all: Bulk | None = None
     check_all: Bulk | None = None
 
@@ -69,7 +70,7 @@ _READERS = {
 def reader(column: Column) -> Reader:
     if column.type is Type.ENUM:
         ranks = {value: rank for rank, value in enumerate(column.values)}
-        # A cell with a backslash is not yet its value's text.
+        # `read_all` sees cells that are still escaped, so it must not match one with a backslash.
         plain = {value: rank for value, rank in ranks.items() if "\\" not in value}
         return Reader(ranks.__getitem__, str, _each(plain.__getitem__))
     if column.type is Type.ARRAY:
@@ -79,7 +80,7 @@ def reader(column: Column) -> Reader:
 
 
 def misfit(value: Any, column: Column) -> str:
-    """Why `read` refused a value."""
+    """The message for a value that does not fit its column."""
     shown = repr(value) if isinstance(value, str) else str(value).lower()
     shown = shown if len(shown) <= 60 else shown[:57] + "..."
     if column.type is Type.ENUM:

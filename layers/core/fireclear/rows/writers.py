@@ -11,14 +11,18 @@ from fireclear.rows.times import timestamp_text
 
 Writer = Callable[[Any], str | None]
 
-# Shorter digits in a file are more likely seconds or 20270104, so they are reported, not guessed.
+# Fewer digits are more likely to be seconds, or a date such as 20270104. They are reported as not
+# fitting, rather than guessed at.
 _MILLISECONDS = re.compile(r"\s*-?[0-9]{11,16}\s*")
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
 
 def writer(column: Column, is_key: bool) -> Writer:
-    """It gives None for NULL, and a value that does not fit as its text."""
+    """A function from a value to its cell's text, or None for NULL.
+
+    A value that does not fit is kept as text, to be reported when the row is decoded.
+    """
     if column.type in (Type.STRING, Type.ENUM):
         return _text
     read, show = reader(column)[:2]

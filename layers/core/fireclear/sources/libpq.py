@@ -18,9 +18,10 @@ from fireclear.model.schema import Type
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 
 QUERY_SECONDS = 30
-BATCH_BYTES = 256 * 1024  # a few milliseconds of work, so that other sources get their turn
+BATCH_BYTES = 256 * 1024  # a few milliseconds of work, so other sources are not delayed
 
-# Silence does not prove a dead peer, so TCP has to find out. The URL can override each of these.
+# A quiet connection may be healthy, so TCP keepalives detect a dead one. The URL can override each
+# of these.
 _DEFAULTS: dict[str, Any] = {
     "application_name": "fireclear",
     "connect_timeout": 10,
@@ -132,7 +133,8 @@ async def copied(
 ) -> AsyncGenerator[list[bytes], None]:
     """The messages of a started COPY, in batches, with an empty one after `idle` quiet seconds.
 
-    Nothing is read until the next batch is asked for. When it ends, the connection is free again.
+    Nothing is read until the next batch is asked for. When the COPY ends, the connection can be
+    used again.
     """
     pgconn = connection.pgconn
     while True:
@@ -154,7 +156,8 @@ def _drain(pgconn: PGconn) -> tuple[list[bytes], bool]:
     batch: list[bytes] = []
     take, add = pgconn.get_copy_data, batch.append
     room = BATCH_BYTES
-    # Two reads must bring nothing: TLS can hold the rest of a message where no poll sees it.
+    # Stop only after two empty reads, because TLS can buffer the rest of a message where polling
+    # the socket does not see it.
     empty_reads = 0
     while True:
         size, data = take(1)
@@ -171,7 +174,7 @@ def _drain(pgconn: PGconn) -> tuple[list[bytes], bool]:
         except psycopg.OperationalError:
             if not batch:
                 raise
-            return batch, False  # these did arrive, and the next read fails again
+            return batch, False  # return what arrived; the next read raises the error
         empty_reads += 1
 
 

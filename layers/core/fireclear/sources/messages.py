@@ -1,4 +1,4 @@
-"""What a source is asked for, and what it answers."""
+"""The cursor that tells a source where to resume, and the messages that it yields."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ Position = str  # only the kind of source that wrote it can read it
 
 
 def digest(*parts: object) -> str:
-    """A short name for `parts`, by which a position says what it holds for."""
+    """A short hash of `parts`. Positions include one, to record what they are valid for."""
     return blake2b(msgspec.json.encode(parts), digest_size=6).hexdigest()
 
 
@@ -28,12 +28,11 @@ class Cursor(Generic[Config]):
     name: str
     config: Config
     position: Position | None = None  # everything up to here has been evaluated
-    committed: Position | None = None  # and up to here is durable, so it may be acknowledged
-    retain_log: bool = (
-        False  # a source that may need the same log is recovering: acknowledge nothing
-    )
+    committed: Position | None = None  # everything up to here is stored, and may be acknowledged
+    # Acknowledge nothing, because a source that is still recovering may need the same log.
+    retain_log: bool = False
     has_rows: bool = False  # the rows at `position` are in memory, so a resume needs no load
-    time: Micros = 0  # the source's clock at `position`, from which a replay under a skew counts
+    time: Micros = 0  # what the source's clock showed at `position`
 
     @property
     def table(self) -> str:
@@ -41,25 +40,28 @@ class Cursor(Generic[Config]):
 
 
 class Described(NamedTuple):
-    """Comes first, and ends `Live`. After one with a new schema, `has_rows` is false."""
+    """The source's columns. It is the first message, and the source is loading until `Live`.
+
+    If the schema is a new one, the receiver sets the cursor's `has_rows` to false.
+    """
 
     source: str
     schema: Schema
 
 
 class Load(NamedTuple):
-    """Every row at one moment, never a part of them."""
+    """All of the source's rows at one moment. A partial load is never sent."""
 
     source: str
     rows: list[Row]
     time: Micros
     position: Position | None
     gap: bool  # false only if every change between the cursor's position and now was yielded
-    unread: Collection[Key] = ()  # keys that exist but have no row here; their alerts stay
+    unread: Collection[Key] = ()  # keys whose rows could not be read; their alerts stay
 
 
 class Steps(NamedTuple):
-    """Whole steps in order. A replay may send them before its load."""
+    """Complete steps, in order. In a replay they can come before the `Load`."""
 
     source: str
     steps: list[Step]
@@ -80,7 +82,7 @@ class Down(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """Something to show on a source that goes on working, such as a repeated key."""
+    """A problem that does not stop the source, such as a repeated key."""
 
     source: str
     text: str

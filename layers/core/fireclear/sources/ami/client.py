@@ -73,7 +73,7 @@ async def follow(cursors: Sequence[Cursor[AmiConfig]], stack: str) -> AsyncGener
 
 class _WithoutRedirects(connect):
     def process_redirect(self, exc: Exception) -> Exception | str:
-        return exc  # following it would hand the headers to another server
+        return exc  # following a redirect would send the headers to another server
 
 
 async def _connect(config: AmiConfig) -> ClientConnection:
@@ -117,7 +117,7 @@ def _without_secrets(text: str, config: AmiConfig) -> str:
 
 
 def _quoted(name: str) -> str:
-    """Only where needed, since it is not known how much SQL a Center's socket understands."""
+    """Quote only where needed, because we do not know how much SQL a Center understands."""
     if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not _KEYWORDS.fullmatch(name):
         return name
     return "`" + name.replace("`", "``") + "`"
@@ -127,7 +127,7 @@ async def _subscribe(
     socket: ClientConnection, cursor: Cursor[AmiConfig], schema: Schema
 ) -> AsyncGenerator[Message, None]:
     decoder = FrameDecoder(cursor.name, schema)
-    # With no WHERE, or `clear` could not see a row that has stopped meeting `fire`.
+    # There is no WHERE, because `clear` must see rows that have stopped meeting `fire`.
     sql = f"SELECT {','.join(map(_quoted, schema.names))} FROM {_quoted(cursor.table)}"
     request = {"action": "subscribe", "id": cursor.name, "sql": sql, "oof": True}
     await socket.send(msgspec.json.encode(request), text=True)
@@ -145,7 +145,7 @@ async def _subscribe(
 
 
 async def _frames(socket: ClientConnection) -> list[bytes]:
-    """Wait a tick for one frame, and take along those that have arrived behind it."""
+    """Wait up to a tick for one frame, and also take those that have already arrived after it."""
     frames: list[bytes] = []
     try:
         async with asyncio.timeout(TICK_SECONDS) as timeout:

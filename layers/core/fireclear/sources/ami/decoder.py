@@ -15,10 +15,11 @@ from fireclear.rows.codec import NULL, Codec, Key, Row, Step
 from fireclear.sources.ami.rows import ABSENT, RowReader, fill_absent
 from fireclear.sources.messages import Described, Down, Live, Load, Message, Notice, Steps
 
-_SLICE = 2_000  # updates between turns of the event loop
+_SLICE = 2_000  # updates to handle before letting other work run
 _MAX_DISPLACED = 100_000
 
-# A string, to be passed over, or what Java writes for a double that JSON has no number for.
+# Matches NaN and Infinity, which Java writes although JSON has neither. It also matches whole
+# strings, so that those words inside a string are left alone.
 _NOT_FINITE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(NaN|-?Infinity)')
 
 _Decoded = TypeVar("_Decoded")
@@ -39,12 +40,13 @@ class _Frame(Struct, Generic[_Decoded], gc=False):
 
 
 class _ObjectTable:
-    """The Center names rows by `objectId`. That may not be stable, so the key decides."""
+    """The current rows. The Center's `objectId` may not be stable, so the primary key decides."""
 
     def __init__(self, codec: Codec) -> None:
         self.rows: dict[Hashable, Row] = {}  # by objectId
         self.problem: str | None = None
-        # Rows that lost their key to another. Each may yet get its delete, or a key of its own.
+        # Rows whose key was taken by another objectId. Each may still get a delete, or an update
+        # with a new key.
         self.displaced: OrderedDict[Hashable, Row] = OrderedDict()
         self._ids: dict[Key, Hashable] = {}
         self._steps: list[dict[Key, Row | None]] = []
@@ -124,7 +126,10 @@ class FrameDecoder:
         self._now: Micros = 0
 
     def feed(self, frames: Sequence[bytes], now: Micros) -> Iterator[Message | None]:
-        """No frames move the clock alone. None is a chance for other work during a load."""
+        """With no frames, it only moves the clock.
+
+        During a load it yields None now and then, so that the caller can let other work run.
+        """
         self._now = max(self._now, now)  # the wall clock can be set back
         updates: list[_Update[Any]] = []
         for data in frames:
@@ -132,7 +137,7 @@ class FrameDecoder:
                 frame = self._frame(data)
             except (ValueError, RecursionError) as error:
                 yield from self._changes(updates)
-                # It may have held changes, so only a new load can be trusted.
+                # The frame may have had changes, so only a new load can be trusted.
                 raise SourceError(f"the Center sent a frame that cannot be read: {error}") from None
             if frame.type == "updates" and frame.updates is not None:
                 updates += frame.updates

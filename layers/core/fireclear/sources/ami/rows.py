@@ -17,7 +17,7 @@ from fireclear.rows.codec import NULL, Key, Row, escape
 from fireclear.rows.numbers import float_or_text
 from fireclear.rows.writers import writer
 
-ABSENT = "\n"  # the cell of a column that an update leaves out; no real cell holds a newline
+ABSENT = "\n"  # marks a column that an update leaves out; a real cell has no newline
 
 _REST = r'[^"\\\t\n\r]*+"'
 _SCALAR = rf'[-0-9tf][^\t]*+|"(?!["\s]){_REST}'
@@ -25,7 +25,8 @@ _TEXT = f'"{_REST}'
 _TIMESTAMP = rf'"[0-9]{{4}}-{_REST}'
 _WHOLE = r'0|-?[1-9][0-9]*+|"-?[1-9][0-9]*+"'
 
-# The JSON that is a cell once its quotes are off. Equal keys must be equal text, so less passes.
+# Patterns for JSON that is already a valid cell once its quotes are removed. Those for keys are
+# stricter, because equal keys must have equal text.
 _PLAIN = dict.fromkeys(set(Type) - {Type.JSON, Type.ARRAY}, _SCALAR)
 _PLAIN |= {Type.STRING: _TEXT, Type.TIMESTAMP: _TIMESTAMP, Type.DATE: _TIMESTAMP}
 _PLAIN_KEY = {Type.INTEGER: _WHOLE, Type.BIGINT: _WHOLE, Type.STRING: _TEXT, Type.ENUM: _TEXT}
@@ -38,7 +39,7 @@ class _ColumnConverter:
         form = (_PLAIN_KEY if is_key else _PLAIN).get(column.type, "null")
         self._all_plain = re.compile(rf"(?:\t(?:{form}|null|{ABSENT}))*+").fullmatch
         self._write = writer(column, is_key)
-        self._cell = lru_cache(maxsize=256)(self._convert)  # rows of one moment share their times
+        self._cell = lru_cache(maxsize=256)(self._convert)  # rows often repeat a timestamp
 
     def of(self, values: Sequence[Raw]) -> list[str]:
         text = b"\t".join([b"", *values]).decode(errors="replace")
@@ -52,7 +53,7 @@ class _ColumnConverter:
         try:
             value = json if json.startswith(("{", "[")) else _parse(json)
         except msgspec.DecodeError:
-            value = json  # too many digits, or half a character: one value must not stop the source
+            value = json  # such as a huge number; one bad value must not stop the source
         text = self._write(value)
         return NULL if text is None else escape(text)
 

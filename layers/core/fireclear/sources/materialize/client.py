@@ -53,7 +53,7 @@ _COLUMNS = SQL("""
 class _View(NamedTuple):
     schema: Schema
     relation: Composed  # what to subscribe to
-    identity: str  # a position holds only for the same server and view
+    identity: str  # of the server and the view; a position is valid only for the same one
 
 
 def group(config: MaterializeConfig) -> None:
@@ -90,7 +90,7 @@ async def follow(
                 if frontier is not None and any(words in str(error) for words in _TOO_OLD):
                     continue
                 if error.sqlstate == _DROPPED and cursor.position:
-                    # A view made again under this name need not hold the rows that we have.
+                    # A new view with this name may have other rows, so invalidate the position.
                     yield Steps(cursor.name, [], "dropped")
                 raise
         break
@@ -110,7 +110,7 @@ async def _view(connection: libpq.Connection, cursor: Cursor[MaterializeConfig])
         relation = SQL("(SELECT {} FROM {})").format(names, Identifier(*path))
     else:
         relation_id, schema = await _discover(connection, cursor, path)
-        # With a SELECT in its place, the server would reread the snapshot even for a resume.
+        # Name the view directly. With a SELECT, the server rereads the snapshot even on a resume.
         relation = Composed([Identifier(*path)])
     given = libpq.parameters(cursor.config.url)
     server = [given.get(name) for name in ("host", "port", "dbname", "options")]
@@ -118,7 +118,7 @@ async def _view(connection: libpq.Connection, cursor: Cursor[MaterializeConfig])
 
 
 def _path(table: str) -> list[str]:
-    """The parts of `database.schema.view`. A part that holds a dot is in double quotes."""
+    """The parts of `database.schema.view`. A part that contains a dot is in double quotes."""
     path = next(csv.reader([table], delimiter=".")) if table.isprintable() else []
     if not (0 < len(path) <= 3 and all(path)):
         raise SourceError(f"the table {table!r} is not view, schema.view or database.schema.view")
@@ -160,7 +160,7 @@ async def _subscribe(
     decoder = SubscribeDecoder(view.schema, None if loading else frontier)
     view_clock = ViewClock(frontier and (frontier - 1) * MILLISECOND, cursor.time)
     catch_up = None if frontier is None else _CatchUp()
-    reported: Micros | None = None  # the skew
+    reported: Micros | None = None  # the skew that was last reported
     await libpq.start_copy(connection, _statement(view, frontier, loading).as_bytes(connection))
     async for lines, waited in _batches(connection):
         if not lines and (loading or not view_clock.is_ours):
@@ -172,7 +172,7 @@ async def _subscribe(
             [snapshot] = view_clock.convert([steps.pop(0)], caught_up=False)
             gap, unread = frontier is None, set(decoder.violations)
             yield Load(cursor.name, list(snapshot.rows), snapshot.time, position, gap, unread)
-            del snapshot  # or every row of the load would stay in memory after it has changed
+            del snapshot  # otherwise it keeps the loaded rows in memory after they change
             if frontier is None:
                 yield Live(cursor.name)
         if loading:

@@ -17,20 +17,20 @@ _YEAR_9999: Timestamp = 253_370_764_800_000
 
 
 class SubscribeDecoder:
-    """A timestamp is given out only once a later one shows that all of it has arrived."""
+    """A timestamp's step is returned only when a later timestamp shows that it is complete."""
 
     def __init__(self, schema: Schema, frontier: Timestamp | None = None) -> None:
-        """Without a `frontier` to resume from, the first step given out is the snapshot."""
-        self.frontier = frontier  # all before it has been given out
+        """Without a `frontier` to resume from, the first step returned is the snapshot."""
+        self.frontier = frontier  # every earlier timestamp has been returned
         self.violations: set[Key] = set()  # keys that had several rows; the caller clears it
-        self.changed = False  # whether the last lines held anything but progress
+        self.changed = False  # whether the latest lines had anything but progress
         self._key, self._tabs = Codec(schema).key, len(schema.columns) - 1
         self._loading = frontier is None
-        self._rows: list[Row] = []  # these two are what has arrived at the frontier
+        self._rows: list[Row] = []  # with `_deleted`, the changes so far at the frontier
         self._deleted: list[Key] = []
 
     def feed(self, lines: list[bytes]) -> list[Step]:
-        """The steps that these lines complete. The last is just before the frontier."""
+        """The steps that these lines complete. The last one moves the clock up to the frontier."""
         before = self.frontier
         try:
             steps = self._steps(lines)
@@ -55,7 +55,7 @@ class SubscribeDecoder:
                 at += 1
             elif progressed != b"f" or timestamp != self.frontier:
                 raise SourceError("Materialize sent a change out of order")
-            elif has_change:  # a second change, so there may be thousands
+            elif has_change:  # a timestamp with a second change may have thousands
                 at = self._take_same_timestamp(lines, at, stamp + b"\tf\t")
             else:
                 self._change(state, rest)
@@ -80,7 +80,8 @@ class SubscribeDecoder:
     def _take_same_timestamp(self, lines: list[bytes], start: int, head: bytes) -> int:
         """Take the following lines of the same timestamp, and return where they end."""
         end = bisect_left(lines, True, start + 1, key=lambda line: not line.startswith(head))
-        # A row holds no raw newline, so if all are upserts, one split cuts off every prefix.
+        # A row contains no raw newline, so if all the lines are upserts, one split removes every
+        # prefix.
         text = b"".join([b"\n", *lines[start : end - 1], lines[end - 1][:-1]]).decode()
         rows = text.split(f"\n{head.decode()}upsert\t")
         if len(rows) == end - start + 1:

@@ -24,7 +24,10 @@ async def describe(name: str, config: PostgresConfig) -> Schema:
 async def release(
     cursor: Cursor[PostgresConfig], others: Sequence[Cursor[PostgresConfig]], stack: str
 ) -> None:
-    """`others` are the present sources of the same group. Their password may be a newer one."""
+    """`others` are the group's remaining sources.
+
+    Their URL is used, as its password may be newer.
+    """
     name = server.own_name(cursor.config, stack)
     async with server.connect(server.shared_url(others or [cursor])) as connection:
         if not others:

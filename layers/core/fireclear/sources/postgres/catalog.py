@@ -1,7 +1,8 @@
 """What the catalog says about a table.
 
-These queries lock nothing, so a long ALTER TABLE on one table holds up no other. That rules out
-pg_partition_tree and pg_publication_tables. A `version` changes whenever its row is rewritten.
+These queries take no locks, so a long ALTER TABLE on one table delays no other. That rules out
+pg_partition_tree and pg_publication_tables. A `version` is a catalog row's xmin, which changes
+whenever that row is updated.
 """
 
 import re
@@ -57,7 +58,8 @@ _RELATIONS = f"""
     FROM tree JOIN pg_class c USING (oid) ORDER BY depth, c.oid
 """
 
-# A column's type is followed down through domains and arrays. `box[]` is not comma-separated.
+# The query finds the base type under any domains and arrays. `box[]` does not count as an array,
+# because its elements are not separated by commas.
 _ATTRIBUTES = """
     SELECT a.attname AS name, quote_ident(a.attname) AS quoted, a.xmin::text AS version,
         a.atttypid AS type_oid, a.attnotnull AS required, a.attgenerated <> '' AS generated,
@@ -80,7 +82,7 @@ _ATTRIBUTES = """
     WHERE a.attrelid = {oid} AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
 """
 
-# A table is published along with a table that it is a partition of, or with the schema of either.
+# A table is also published if a table that it is a partition of is, or if the schema of either is.
 _PUBLICATION = f"""
     WITH line AS (
         SELECT {{oid}}::oid AS oid UNION SELECT relid FROM pg_partition_ancestors({{oid}}::oid)
@@ -163,10 +165,10 @@ class Attribute(Struct):
     generated: bool
     large: bool
     readable: bool
-    type: str  # beneath any domains and arrays
+    type: str  # the base type, under any domains and arrays
     built_in: bool
     is_array: bool  # an array of that type
-    labels: list[str]  # an enum's
+    labels: list[str]  # the values of an enum
 
 
 class PublishedTable(Struct):
@@ -185,8 +187,8 @@ class Publication(Struct):
     version: str
     complete: bool
     via_root: bool
-    members: list[PublishedTable]  # those listed among the table, its ancestors and its partitions
-    routes: list[PublishedTable]  # the ways in which the whole table is published
+    members: list[PublishedTable]  # entries for the table, its ancestors and its partitions
+    routes: list[PublishedTable]  # the entries that each publish the whole table
 
 
 class CatalogTable(Struct):

@@ -1,7 +1,8 @@
-"""One source's way through the shared stream: skip what it has seen, replay, load, go live.
+"""One source's progress in the shared stream: skip what it has seen, replay, load, go live.
 
-A position is `lineage:shape:lsn`. It keeps an old shape until the load that the new one calls
-for, so that a restart in between still knows of the gap.
+A position is `lineage:shape:lsn`; readiness.py defines the first two. When the table's shape
+changes, the position keeps the old shape until the table has been loaded again, so that a restart
+in between still reports the gap.
 """
 
 import re
@@ -35,10 +36,10 @@ class Feed:
         self.table: FollowedTable | None = None  # None while it is not ready
         self.problem: str | None = None
         self.retry_at = 0.0
-        self.lsn: Lsn | None = None  # all before this was yielded; None if there is no resuming
-        self.snapshot: Snapshot | None = None  # set aside until the replay reaches it
+        self.lsn: Lsn | None = None  # all before this was yielded; None if it cannot resume
+        self.snapshot: Snapshot | None = None  # kept until the replay reaches its position
         self.wants_snapshot = False
-        self.changes: TableChanges | None = None  # while it takes part in a stream
+        self.changes: TableChanges | None = None  # set while it is in a running stream
         self._history, self._lineage, self._shape = history, "", ""
         self._live = False
 
@@ -48,12 +49,12 @@ class Feed:
 
     @property
     def start(self) -> Lsn:
-        """From where it needs the stream."""
+        """The position from which it needs the stream."""
         return self.lsn or (self.snapshot.lsn if self.snapshot else 0)
 
     @property
     def reached(self) -> tuple[Lsn, Micros]:
-        """Where it needs the stream from, and what its clock showed there."""
+        """Its start position, and what its clock showed there."""
         if self.lsn is None and self.snapshot:
             return self.snapshot.lsn, self.snapshot.time
         return self.start, self.cursor.time
@@ -63,7 +64,7 @@ class Feed:
         return 0 if self.cursor.retain_log else self._read(self.cursor.committed)[1] or 0
 
     def adopt(self, table: FollowedTable) -> Iterator[Message]:
-        """Start from the cursor, unless this is the table as we know it."""
+        """Start again from the cursor, unless the table is unchanged."""
         known, self.table = self.table, table
         if table.is_same_as(known):
             return
@@ -103,7 +104,7 @@ class Feed:
         return self.changes
 
     def limit_to_log(self, first: Lsn, last: Lsn) -> None:
-        """Only this much of the log is there to read."""
+        """Give up a position or snapshot that is outside the log that the server can still send."""
         if self.snapshot and self.snapshot.lsn < first:
             self.snapshot = None
             self._forget_position()
@@ -111,7 +112,7 @@ class Feed:
             self._forget_position()
 
     def advance(self, lsn: Lsn, time: Micros | None, live_at: Micros) -> Iterator[Message]:
-        """Hand over what was decoded, up to `lsn`. With a `time`, even if that is nothing."""
+        """Yield what was decoded up to `lsn`. A `time` moves the clock, even with no changes."""
         if self.changes is None:
             return
         decoded, self.changes.steps = self.changes.steps, []

@@ -20,7 +20,8 @@ _NEW, _TEXT = b"Nt"
 _KIND = 25  # a data message starts with its letter, two positions and a time
 _BODY = _KIND + 1
 
-# No text holds a zero byte or these two, so they can stand in until the line is escaped.
+# UTF-8 text never contains these two bytes or a zero byte, so they can be used as markers until the
+# line is escaped.
 _NULL, _UNCHANGED = b"\xff", b"\xfe"
 _ABSENT = {ord("n"): _NULL, ord("u"): _UNCHANGED}
 _ESCAPES = [
@@ -46,9 +47,10 @@ class TableChanges:
 
     def __init__(self, table: FollowedTable) -> None:
         self.table = table
-        # Before this place it may have only so many columns. Those added since are then NULL.
+        # A number of columns, and the position before which the table may have had only that many.
+        # Columns added since are NULL in those earlier changes.
         self.earlier_width: tuple[int, Lsn] = 0, 0
-        # By where each transaction committed. None is one whose effect cannot be told.
+        # Each transaction with its commit position. None means that its effect is unknown.
         self.steps: list[tuple[Lsn, Step | None]] = []
         self.rows: dict[Key, Row | None] = {}  # the transaction so far; None is deleted
         self.truncated = self.unreadable = False
@@ -65,7 +67,7 @@ class TableChanges:
 
 
 class _RelationLayout:
-    """Where a table's columns are among those that the server sends for one relation."""
+    """Maps the columns that the server sends for one relation to the source's columns."""
 
     def __init__(self, changes: TableChanges, sent: list[tuple[str, int]], lsn: Lsn) -> None:
         self.changes = changes
@@ -104,7 +106,8 @@ class PgoutputDecoder:
         self.lsn: Lsn = 0  # every transaction that committed before this has been decoded
         self.clock = clock
         self.keepalive_time: Micros = 0  # of the latest keepalive, by the server's own clock
-        # It has met a relation that may be a new partition. The caller clears this.
+        # An unknown relation may be a new partition. The caller checks the catalog, and clears
+        # this.
         self.saw_unknown_relation = False
         self._tables = tables
         self._layouts: dict[int, list[_RelationLayout]] = {}
@@ -173,7 +176,7 @@ class PgoutputDecoder:
                 self._touched.add(changes)
                 changes.rows, changes.truncated = {}, True
                 if table.oid not in oids and not table.leaves <= oids:
-                    changes.unreadable = True  # we do not know which rows a partition held
+                    changes.unreadable = True  # we do not know which rows were in the partition
 
 
 def _cells(message: bytes, at: int) -> tuple[TupleCells, int]:

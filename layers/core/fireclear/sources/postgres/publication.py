@@ -1,4 +1,4 @@
-"""The publication: ours, which lists the followed tables, or an administrator's, never changed."""
+"""The publication. We maintain our own, and never change one that an administrator made."""
 
 from collections.abc import Iterator, Sequence
 
@@ -55,13 +55,14 @@ async def add_table(url: str, name: str, entry: CatalogTable) -> None:
     """Add a table that is ready to our publication."""
     # Partitions publish under their own names, or truncating one would send nothing.
     verb = "ALTER PUBLICATION {name} ADD" if entry.publication else "CREATE PUBLICATION {name} FOR"
-    async with server.connect(url) as connection:  # its own, so that a failure is this table's
+    # A new one, so that a failure stops no other table.
+    async with server.connect(url) as connection:
         statement = verb + " TABLE ONLY {table}"
         await server.run(connection, statement, name=Identifier(name), table=SQL(entry.root.name))
 
 
 async def remove_if_no_identity(url: str, name: str, entry: CatalogTable) -> None:
-    """Take a table out if it has lost its replica identity: being published fails its UPDATEs."""
+    """Unpublish a table that has lost its replica identity, or the application's UPDATEs fail."""
     members = entry.publication.members if entry.publication else []
     listed = any(member.relation == entry.root.oid for member in members)
     if listed and not all(leaf.identifies([]) for leaf in entry.leaves):

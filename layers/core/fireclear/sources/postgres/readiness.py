@@ -17,7 +17,7 @@ _KINDS = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 
 
 class NotReady(SourceError):
-    schema: Schema | None = None  # what it will be once it is ready, if that can be told
+    schema: Schema | None = None  # the table's schema once it is fixed, if that is known
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,9 @@ class FollowedTable:
     leaves: frozenset[int]  # where its rows are: itself, or its partitions
     attributes: list[Attribute]  # in the schema's order
     schema: Schema
-    lineage: str  # while this stays the same, the log's changes are this table's
-    storage: str  # its partitions, and what each logs
+    # A hash of the table's oid, key and publication; a position is valid only for the same one.
+    lineage: str
+    storage: str  # a hash of its partitions and their replica identities
 
     @classmethod
     def of(cls, entry: CatalogTable, config: PostgresConfig) -> "FollowedTable":
@@ -63,11 +64,14 @@ class FollowedTable:
 
     @cached_property
     def shape(self) -> str:
-        """While this and the lineage stay the same, the log has all that happened to the table."""
+        """A hash of its columns and storage.
+
+        While this and the lineage stay the same, the log has every change to the table's rows.
+        """
         return self._shape(len(self.attributes))
 
     def width_at(self, shape: str) -> int | None:
-        """How many columns it had in `shape`, if at most some were added since."""
+        """How many columns it had in `shape`, or None unless the only change is added columns."""
         widths = range(len(self.attributes), 0, -1)
         return next((width for width in widths if self._shape(width) == shape), None)
 
@@ -75,7 +79,7 @@ class FollowedTable:
         return other is not None and (self.lineage, self.shape) == (other.lineage, other.shape)
 
     def _shape(self, width: int) -> str:
-        # A column's version tells of `ALTER ... TYPE ... USING`, even if the type stays the same.
+        # A column's version reveals `ALTER ... TYPE ... USING`, even if the type stays the same.
         versions = [attribute.version for attribute in self.attributes[:width]]
         return digest(self.schema.columns[:width], versions, self.storage)
 
@@ -83,7 +87,8 @@ class FollowedTable:
 def _lineage_and_storage(entry: CatalogTable, schema: Schema) -> tuple[str, str]:
     found = entry.publication
     published = found and [found.oid, found.version, found.routes, found.members]
-    # Published through its root, a partition is truncated in silence: only its file changes.
+    # When a table is published through its root, truncating a partition sends nothing. Only the
+    # partition's file changes.
     silent = found is not None and found.via_root and entry.root.kind == "p"
     relations = [
         (each.oid, each.version, each.replica_identity, silent and each.file)
@@ -127,7 +132,7 @@ def _key_problems(entry: CatalogTable, key: list[str]) -> Iterator[str]:
         yield f"{root.name} has no primary key; run: ALTER TABLE {root.name} {fix};"
         return
     columns = ", ".join(by_name[name].quoted for name in key)
-    # A key that can repeat, if only inside a transaction, would let one row hide another.
+    # If a key could repeat, even only inside a transaction, one row would overwrite another.
     unique = [index for index in root.indexes if {*index.columns} <= {*key}]
     if not any(index.immediate for index in unique):
         if root.primary in unique and root.primary:
@@ -157,7 +162,7 @@ def _storage_problems(entry: CatalogTable, key: list[str], used: list[Attribute]
     large = [each.quoted for each in used if each.large and each.name not in key]
     keyless = [leaf for leaf in entry.leaves if key and not leaf.identifies(key)]
     if entry.root.primary and not entry.root.primary.immediate:
-        keyless = [leaf for leaf in keyless if leaf.replica_identity != "d"]  # said above
+        keyless = [leaf for leaf in keyless if leaf.replica_identity != "d"]  # reported already
     partial = [
         leaf for leaf in entry.leaves if large and leaf.toasts and leaf.replica_identity != "f"
     ]

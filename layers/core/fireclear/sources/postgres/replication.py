@@ -1,4 +1,4 @@
-"""One run of the replication stream: reading it, answering it, and telling its time."""
+"""One run of the replication stream: reading it, sending status, and moving its clock."""
 
 import asyncio
 import struct
@@ -45,8 +45,8 @@ class LogSample(Struct):
     time: Micros
     inserted: Lsn
     flushed: Lsn  # only this much can be sent
-    decoding: bool  # our sender is at work, as it is in silence on other tables' changes
-    idle_at: Micros | None  # when it had sent all that it could, by the server's own clock
+    decoding: bool  # our walsender is busy, which can be silent if the changes are to other tables
+    idle_at: Micros | None  # the server's time, if our walsender had nothing to send
 
 
 async def sample_log(
@@ -64,14 +64,14 @@ class Replication:
     ) -> None:
         self.decoder = decoder
         self.slot_confirmed: Lsn | None = (
-            None  # where the slot stood; some servers would let it go back
+            None  # never acknowledge less than this, because some servers would move the slot back
         )
         self._connection, self._durable = connection, durable
         self._batches = libpq.copied(connection, TICK_SECONDS)
         self._samples: deque[LogSample] = deque(maxlen=1000)
         self._idle: LogSample | None = None  # one at which the sender had nothing more to send
         self._skew: Micros = 0  # the server's, when `_idle` was read
-        self._silent = 0.0  # seconds spent listening in vain
+        self._silent = 0.0  # seconds spent waiting since the last message
 
     @classmethod
     @asynccontextmanager
@@ -115,8 +115,9 @@ class Replication:
     async def tick(self, connection: Connection, server_clock: ServerClock) -> None:
         """Move the clock on, and ask the server how far it has got.
 
-        A keepalive's own time is no use: behind it can come a backlog of earlier commits. A moment
-        has passed only when the stream has reached the end of the log as it was then.
+        A keepalive's time cannot be used, because a backlog of earlier commits can follow it. So
+        the server's time is sampled together with the end of its log, and the clock moves to that
+        time once the stream has reached that position.
         """
         now = await sample_log(connection, server_clock, self._connection.info.backend_pid)
         if now.decoding:
@@ -127,7 +128,8 @@ class Replication:
             decoder.clock.advance(self._samples.popleft().time)
         if self._skew != server_clock.skew:  # times from before the change cannot be compared
             self._skew, self._idle, decoder.keepalive_time = server_clock.skew, None, 0
-        # An open transaction can leave the end of the log unflushed, and so out of reach.
+        # An open transaction can leave the end of the log unflushed, so the stream never reaches
+        # it. Then use a time at which the walsender had nothing left to send.
         if self._idle and self._idle.idle_at and decoder.keepalive_time >= self._idle.idle_at:
             decoder.clock.advance(self._idle.time - _UNFLUSHED)
             self._idle = None
@@ -136,7 +138,7 @@ class Replication:
         self._send_status(ask=True)
 
     async def _keep_sending_status(self) -> None:
-        """Apart from `read`, which is not called while AWS is behind."""
+        """This runs separately from `read`, which is not called while the store is behind."""
         with suppress(psycopg.Error):  # the next read reports it
             while True:
                 await asyncio.sleep(_STATUS_SECONDS)

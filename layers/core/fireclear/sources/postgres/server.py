@@ -15,16 +15,16 @@ from fireclear.sources import libpq
 from fireclear.sources.libpq import Connection
 from fireclear.sources.messages import Cursor, digest
 
-Lsn = int  # a place in the write-ahead log
+Lsn = int  # a position in the write-ahead log
 T = TypeVar("T")
 
-SILENCE_SECONDS = 10  # then either end takes the connection for dead
+SILENCE_SECONDS = 10  # after this long, either end treats the connection as dead
 OLDEST_VERSION = 15
 
 _NOT_IN_GROUP = re.compile(r"password|ssl\w+|keepalives\w*|\w+_timeout")
 _TLS_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
 
-# libpq.connect pins the commoner settings that change a value's text.
+# libpq.connect sets the more common settings that affect a value's text.
 _SETTINGS = """
     SET IntervalStyle = 'postgres'; SET bytea_output = 'hex'; SET row_security = off;
     SET statement_timeout = 0; SET lock_timeout = '3s'
@@ -52,7 +52,7 @@ class _Server(msgspec.Struct):
 
 
 def group(config: PostgresConfig) -> str:
-    """Sources share a slot if they connect alike, whatever the password, TLS and timeouts."""
+    """Sources share a slot if their URLs differ only in password, TLS and timeouts."""
     given = libpq.parameters(config.url)
     shared = sorted(item for item in given.items() if not _NOT_IN_GROUP.fullmatch(item[0]))
     return digest(shared, config.publication)
@@ -71,7 +71,7 @@ def shared_url(cursors: Sequence[Cursor[PostgresConfig]]) -> str:
 
 
 def own_name(config: PostgresConfig, stack: str) -> str:
-    """For a group's slot and publication. Slots are cluster-wide, so no two groups share one."""
+    """The name of a group's slot and publication. It is unique, because slots are cluster-wide."""
     readable = re.sub(r"[^a-z0-9]+", "_", stack.lower())[:24]
     return f"fireclear_{readable}_{digest(stack, group(config))}"
 
@@ -119,7 +119,7 @@ def check_version(connection: Connection) -> None:
 
 
 async def check(connection: Connection, url: str) -> str:
-    """Refuse a server that is not ready. Otherwise name its history, within which an Lsn holds."""
+    """Refuse a server that is not ready. Return its system id and timeline, which scope an Lsn."""
     check_version(connection)
     [found] = await select(connection, _Server, _SERVER)
     if problems := _problems(found):

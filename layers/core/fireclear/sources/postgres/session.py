@@ -1,7 +1,7 @@
 """Following the tables of one database through one slot, until a connection fails.
 
-Tables are copied in the background while the others go on, and the slot waits for them. When one
-is ready to join, the stream starts again from the lowest position that any table needs.
+A table is copied in the background while the others go on, and the slot retains the log for it.
+When its copy is ready, the stream starts again from the lowest position that any table needs.
 """
 
 import asyncio
@@ -24,10 +24,11 @@ from fireclear.sources.postgres.server_clock import CommitClock, ServerClock
 
 REVIEW_SECONDS = 1.0
 RETRY_SECONDS = 3.0
-GATHER_SECONDS = 2.0  # for sources that are recovering: each that joins starts the loads again
-MAX_RETAINED_BYTES = 2**30  # of log, for a table whose load keeps failing; then it gets a gap
+# The wait for recovering sources, because each one that joins later restarts the loads.
+GATHER_SECONDS = 2.0
+MAX_RETAINED_BYTES = 2**30  # for a table whose load keeps failing; past this it gets a gap
 
-_REVIEW_SHARE = 0.05  # of our time, however many tables there are
+_REVIEW_SHARE = 0.05  # the most of our time that catalog checks take, with many tables
 
 
 async def follow(
@@ -57,7 +58,7 @@ class _Session:
         self._loader: asyncio.Task[list[snapshot.CopyResult]] | None = None
         self._loading: list[tuple[Feed, FollowedTable]] = []
         self._review_at = self._tick_at = 0.0
-        self._live_at: Micros = 0  # a table is live once it has replayed this far
+        self._live_at: Micros = 0  # a table is live once its replay reaches this time
         self._retained = 0
         self._clock = ServerClock()
 
@@ -97,7 +98,7 @@ class _Session:
                 await asyncio.sleep(TICK_SECONDS)
 
     async def _review(self) -> AsyncGenerator[Message, None]:
-        """Look at the catalog, because most changes to a table itself send nothing."""
+        """Check the catalog, because most changes to a table's definition are not in the stream."""
         before = await replication.sample_log(self._connection, self._clock)
         started, messages = time.monotonic(), list[Iterator[Message]]()
         for feed in self._feeds:
@@ -115,7 +116,7 @@ class _Session:
             yield ClockSkew(feed.name, self._clock.skew)
 
     async def _examine(self, feed: Feed) -> FollowedTable | str:
-        """The table, published if it is ours to publish, or why it cannot be followed."""
+        """The table, or why it cannot be followed. It is added to our own publication if needed."""
         config = feed.cursor.config
         for _ in range(2):
             try:
@@ -139,7 +140,11 @@ class _Session:
         return f"{feed.cursor.table} was taken out of the publication {self._name}"
 
     async def _review_slot(self, examined: Lsn) -> None:
-        """Past `examined`, a table may be ready again, and followed by a task that took over."""
+        """Drop a lost slot, and advance one that no table needs.
+
+        It is advanced only to `examined`, where the log ended before the catalog was checked. After
+        that a table may be ready again, and followed by a task that has taken over.
+        """
         found = await slot.read(self._connection, self._name)
         if found and found.lost and not self._stream:
             await slot.drop(self._connection, self._name)
@@ -162,7 +167,7 @@ class _Session:
         return now.time
 
     def _retaining_feeds(self) -> list[Feed]:
-        """The tables for which the log is kept."""
+        """The tables for which the log is retained."""
         is_under_limit = self._retained < MAX_RETAINED_BYTES
         return [
             feed
@@ -198,7 +203,7 @@ class _Session:
                 yield from feed.accept_snapshot(outcome)
 
     async def _connect(self) -> None:
-        """Have a stream for exactly as long as some table is ready, with all of those in it."""
+        """Start, restart or stop the stream, so that it has exactly the tables that are ready."""
         ready = [feed for feed in self._feeds if feed.ready]
         if ready and all(feed.changes for feed in ready):
             return
@@ -215,7 +220,7 @@ class _Session:
                 self._url, self._name, self._publication, start, decoder, self._durable
             )
         )
-        # Only now that we hold the slot can nobody else move it.
+        # Read the slot only now that we are using it, so that nobody else can move it.
         found = await slot.read(self._connection, self._name)
         self._live_at = await self._check_positions(found)
         self._stream.slot_confirmed = found.confirmed if found else None

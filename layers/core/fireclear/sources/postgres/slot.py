@@ -36,10 +36,10 @@ async def read(connection: Connection, name: str) -> ReplicationSlot | None:
 
 
 async def wait_until_inactive(connection: Connection, name: str) -> ReplicationSlot | None:
-    """Wait until nobody holds the slot.
+    """Wait until no connection is using the slot.
 
-    The server ends a holder that has gone silent, by the timeout that each of ours asks for.
-    Ending it ourselves would let a stale stream task end the one that took over.
+    The server ends a connection that has gone silent, because each of ours sets wal_sender_timeout.
+    We never end one ourselves, since a stale stream task could then end the task that took over.
     """
     deadline = time.monotonic() + server.SILENCE_SECONDS * 1.5
     while (slot := await read(connection, name)) and slot.active_pid:
@@ -57,13 +57,13 @@ async def drop(connection: Connection, name: str) -> None:
 
 
 async def advance(connection: Connection, name: str, lsn: Lsn) -> None:
-    """Let go of the log before `lsn`, while no table is being followed."""
+    """Release the log before `lsn`. This is for when no stream is running."""
     statement = "SELECT pg_replication_slot_advance({name}, {lsn})"
     await server.run(connection, statement, name=name, lsn=server.lsn_text(lsn))
 
 
 async def check_room(connection: Connection) -> None:
-    """We need a durable slot, unless we have it, and a temporary one for each load."""
+    """We need one durable slot, unless it already exists, and a temporary one for each load."""
     [row] = await server.run(connection, _ROOM)
     limit, used, ours = map(int, row)
     if (needed := used + (1 if ours else 2)) > limit:

@@ -1,4 +1,4 @@
-"""Copying tables as they were at one place in the log."""
+"""Copying tables as they were at one position in the log."""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -21,7 +21,8 @@ WAIT_SECONDS = 60  # for an open transaction, a lock or the next row
 
 _NOW = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 
-# A table rewritten since the snapshot looks empty, and pg_class is read as of the snapshot.
+# A table that was rewritten after the snapshot looks empty. It shows here because pg_class is read
+# as of the snapshot, while pg_relation_filenode is current.
 _REWRITTEN = """
     SELECT FROM pg_class
     WHERE oid = ANY({leaves}::oid[]) AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid)
@@ -30,17 +31,17 @@ _REWRITTEN = """
 
 class Snapshot(NamedTuple):
     rows: list[Row]
-    lsn: Lsn  # the rows hold every transaction that committed before this
+    lsn: Lsn  # the rows include every transaction that committed before this
     time: Micros
 
 
-CopyResult = Snapshot | SourceError | None  # None: take it again
+CopyResult = Snapshot | SourceError | None  # None means that it must be copied again
 
 
 async def take(
     url: str, name: str, tables: Sequence[FollowedTable], clock: ServerClock
 ) -> list[CopyResult]:
-    """One outcome for each table. The durable slot `name` is made first, if it is missing."""
+    """One result for each table. The durable slot `name` is created first, if it is missing."""
     outcomes: list[CopyResult] = []
     failed_tables = len(tables)
     try:
@@ -60,7 +61,7 @@ async def take(
 
 
 async def _begin(connection: Connection, name: str) -> Lsn:
-    # If we die meanwhile, the timeouts make the server let go of its slot and its locks.
+    # If this process dies, the timeouts make the server release the slot and the locks.
     await server.run(
         connection,
         "SET lock_timeout = {wait}; SET idle_in_transaction_session_timeout = {wait}",
@@ -75,7 +76,7 @@ async def _begin(connection: Connection, name: str) -> Lsn:
 
 
 async def _create(connection: Connection, slot: str) -> Lsn:
-    try:  # `execute` tells the server when it is cancelled, and this can be a long wait
+    try:  # this can wait long, and `execute` passes a cancellation on to the server
         [(_, lsn, *_)] = await (
             await connection.execute(f"CREATE_REPLICATION_SLOT {slot}")
         ).fetchall()
@@ -88,7 +89,8 @@ async def _create(connection: Connection, slot: str) -> Lsn:
 
 
 async def _copy(connection: Connection, table: FollowedTable) -> list[Row]:
-    # A table that merely inherits is not published with its parent, but a partition is.
+    # Partitions are published with their parent, but INHERITS children are not, so those are left
+    # out of the copy.
     only = SQL("" if table.partitioned else "ONLY")
     columns = SQL(", ").join(map(Identifier, table.schema.names))
     statement = SQL("COPY (SELECT {} FROM {} {}) TO STDOUT").format(columns, only, SQL(table.name))

@@ -10,7 +10,7 @@ const MOST_LISTED = 5_000;
 class OpenAlerts {
   rows = new Map();
   asOf = null; // when the rows were last known to be right
-  isTruncated = false; // a listing had more than it took
+  isTruncated = false; // the API had more alerts than were fetched
   reconnectChanges = null; // what the last reconnect found, until it is dismissed
   #feed = null;
   #listedAt = 0;
@@ -19,7 +19,7 @@ class OpenAlerts {
     return Boolean(this.#feed?.live);
   }
 
-  /** Listed rows hold their values from when they fired. */
+  /** Whether the alerts come from the API, in which case their values are as they fired. */
   get isListing() {
     return Boolean(this.asOf) && !this.#feed?.loadedAt;
   }

@@ -1,4 +1,4 @@
-// One socket to /center, which comes back by itself and notices when it has gone silent.
+// One socket to /center, which reconnects by itself and detects a silent connection.
 
 import { encode } from "./json.js";
 import { token } from "./token.js";
@@ -26,7 +26,7 @@ export class Center {
     setInterval(() => this.#probe(), PING_MS / 2);
   }
 
-  /** `receive` gets the frames, and a `status` frame when the socket is lost. Gives the way out. */
+  /** `receive` gets the frames, and a `status` frame if the socket is lost. Returns unsubscribe. */
   subscribe(request, receive) {
     const id = ++this.#lastId;
     const message = { action: "subscribe", id, ...request };
@@ -58,7 +58,7 @@ export class Center {
     this.#subscriptions.get(frame.id)?.receive(frame);
   }
 
-  // Silence counts from a ping, so that a tab whose timers were throttled raises no false alarm.
+  // Silence is timed from a ping, so that throttled timers in a background tab do not look like it.
   #probe() {
     if (!this.#socket) return;
     if (this.#askedAt) {

@@ -6,7 +6,7 @@ export class LiveRows {
   rows = new Map();
   live = false;
   loadedAt = null;
-  total = null; // how many matched at the load, under a limit
+  total = null; // with a limit, how many rows matched at the load
   error = null;
   #incoming = new Map();
   #unsubscribe;

@@ -28,7 +28,7 @@ class Stack extends EventTarget {
     setInterval(() => this.#answered === this.#asked && this.refresh(), POLL_MS);
   }
 
-  /** As the API lists them, with the socket's word on their status while it is live. */
+  /** As the API lists them, with each one's status from the socket while that is live. */
   get sources() {
     const rows = this.#statuses?.live ? this.#statuses.rows : new Map();
     return this.#sources

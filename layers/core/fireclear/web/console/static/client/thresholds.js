@@ -16,11 +16,11 @@ const known = new Map();
 
 export const forgetTriggers = () => known.clear();
 
-/** Undefined until it is fetched. Only alerts on screen ask, however many triggers there are. */
+/** An alert's trigger, or undefined until it is fetched. Only those on screen are fetched. */
 export function triggerOf({ source, trigger_name }) {
   const path = triggerPath(source, trigger_name);
   const entry = known.get(path) ?? { at: 0 };
-  const inError = stack.source(source)?.triggers_in_error; // when it moves, so may this status
+  const inError = stack.source(source)?.triggers_in_error; // refetch when this changes
   if (Date.now() - entry.at > KEPT_MS || inError !== entry.inError) {
     Object.assign(entry, { at: Date.now(), inError });
     known.set(path, entry);
@@ -35,7 +35,7 @@ export function triggerOf({ source, trigger_name }) {
   return entry.trigger;
 }
 
-/** The comparison that the row breaches, with every limit on the same value. Null if none plots. */
+/** The comparison that the row breaches, and other limits on its value. Null if there is none. */
 export function breachOf(thresholds, data) {
   const all = thresholds
     .map(({ condition, value, operator, limit }) => ({

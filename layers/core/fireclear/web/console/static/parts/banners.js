@@ -1,4 +1,4 @@
-// Every reason not to trust the screen, worst first.
+// The banners that warn when the screen may be wrong or out of date, worst first.
 
 import { openAlerts } from "../client/alerts.js";
 import { stack } from "../client/stack.js";
@@ -41,7 +41,7 @@ function connection() {
   if (center.state === "down") {
     return banner("bad", "Not live", `${sentence(center.reason)} ${asOf} Reconnecting.`);
   }
-  // The first load is given a moment before it counts.
+  // Show no banner in the first seconds, while the first load is under way.
   if (openAlerts.live || (!openAlerts.asOf && performance.now() < 3_000)) return null;
   return banner("warn", "Not live", `The open alerts are loading. ${asOf}`);
 }

@@ -1,4 +1,4 @@
-// Elements are built here and nowhere parsed, so text always stays text.
+// Elements are built from calls and never parsed from HTML, so data cannot become markup.
 
 const SVG_TAGS = new Set(["svg", "rect", "line", "polyline"]);
 
@@ -30,14 +30,14 @@ export function setText(element, text) {
 
 const shown = new WeakMap();
 
-/** Rebuild only if `data` has changed, which keeps focus and selection, and screen readers quiet. */
+/** Rebuild only if `data` has changed. A rebuild loses focus, and screen readers announce it. */
 export function refill(element, data, build) {
   const key = JSON.stringify(data);
   if (shown.get(element) !== key) fill(element, build(data));
   shown.set(element, key);
 }
 
-/** Make these the children, moving none that is in its place, since that would lose its focus. */
+/** Set the children. Those already in position are not moved, because that would lose focus. */
 export function arrange(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();

@@ -46,7 +46,7 @@ export function showFault(control, message) {
   setText(control.parentNode.querySelector(".fault"), message);
 }
 
-/** What a fault says after its place, if the place is just the field. */
+/** A fault's message without the field's name at its start. */
 export const cause = (fault) => fault.replace(/^\w+[:,.] ?/, "");
 
 export function form(fields, label, submit) {

@@ -15,7 +15,7 @@ const NEXT_THEME = { auto: "dark", dark: "light", light: "auto" };
 export const brand = () =>
   h("span", { class: "brand" }, h("img", { src: "/console/icon.svg", alt: "" }), "fireclear");
 
-/** Fills the page, and gives the function that shows a screen in it. */
+/** Builds the page, and returns a function that shows a screen in it. */
 export function frame() {
   const links = TABS.map((tab) => h("a", { href: address(tab.toLowerCase()) }, tab));
   const state = h("span", { class: "state" });

@@ -1,4 +1,4 @@
-// Some of a source's rows as they change, with a caption that says how far to trust them.
+// Some of a source's rows as they change, with a caption that says whether they are current.
 
 import { LiveRows } from "../client/live-rows.js";
 import { stack } from "../client/stack.js";
@@ -10,8 +10,8 @@ const NUMBERS = new Set(["Integer", "BigInt", "Float", "Decimal"]);
 const LONGEST_CELL = 200;
 
 /**
- * Holds up to `limit` rows, and draws `shown` of them.
- * `onAnswer` gets the server's objection to `where`, or null once it has accepted it.
+ * Keeps up to `limit` rows, and draws `shown` of them.
+ * `onAnswer` gets the server's error for `where`, or null once the server accepts it.
  */
 export function liveTable({ source, where = null, limit, shown, signal, onAnswer }) {
   if (!stack.center) {
@@ -41,7 +41,8 @@ export function liveTable({ source, where = null, limit, shown, signal, onAnswer
     return `${size === limit ? "At least " : ""}${count(size, "row")}${matching}.${some}`;
   }
 
-  // Newest first if rows have a time, and then by key. A row keeps its first time, so as not to jump.
+  // Newest first if rows have a time, and then by key. A row is sorted by the first time that it
+  // had, so that an update does not move it.
   let times = new Map();
   function ordered(timeColumn) {
     times = new Map(

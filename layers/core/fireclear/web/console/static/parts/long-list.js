@@ -1,4 +1,4 @@
-// A list of any length, of rows of one height, of which only those near the screen exist.
+// A list of any length that builds only the rows near the screen. All rows have the same height.
 
 import { arrange, h } from "./dom.js";
 
@@ -26,7 +26,7 @@ export function longList(label, build, signal) {
       list,
       [...rows.values()].map((row) => row.element),
     );
-    if (Math.abs(measure() - height) > 0.5) return draw(); // the first rows give their height
+    if (Math.abs(measure() - height) > 0.5) return draw(); // the height is known only now
     element.style.height = `${ids.length * height}px`;
     element.style.paddingTop = `${first * height}px`;
   }

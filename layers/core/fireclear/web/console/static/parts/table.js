@@ -44,7 +44,7 @@ export function pagedTable({ titles, list, cells, nothing, signal }) {
   const refresh = button("Refresh", () => reload(), { class: "quiet" });
   let [found, wanted, rows, iterator, loading] = [[], PAGE, new Map(), null, null];
 
-  // One more is read than is shown, to know whether there are more.
+  // One extra item is read, to find out whether there are more.
   async function load(most, isNextPage) {
     if (isNextPage && loading) return;
     const attempt = (loading = {});

@@ -1,4 +1,4 @@
-// One alert on the wall, and the dialog that tells the rest.
+// One row of the alerts screen, and the dialog with its details.
 
 import { openAlerts } from "../client/alerts.js";
 import { stack } from "../client/stack.js";
@@ -35,7 +35,7 @@ export function alertRow(current, isLive) {
   function draw() {
     const alert = current();
     const trigger = triggerOf(alert);
-    const isFresh = isLive(alert) && trigger?.status !== "error"; // its alerts are frozen
+    const isFresh = isLive(alert) && trigger?.status !== "error"; // an error freezes it
     const isMuted = Boolean(stack.muteOf(alert));
     const found = trigger && breachOf(trigger.thresholds, alert.data);
     const classes = [

@@ -1,4 +1,4 @@
-// The wall: every open alert, the gravest and newest first.
+// Every open alert, the most severe first and then the newest.
 
 import { openAlerts } from "../client/alerts.js";
 import { stack } from "../client/stack.js";

@@ -1,4 +1,4 @@
-// What became of an event on its way to its destination.
+// The outcome of an event's delivery, and its attempts.
 
 import { badge, h, note } from "../parts/dom.js";
 import { count, number, time } from "../parts/format.js";

@@ -8,7 +8,7 @@ import { pagedTable } from "../parts/table.js";
 import { sourceChoice } from "./sources.js";
 
 const MEANING =
-  "A mute holds back FIRE webhooks. When it ends, the alerts that are still open are sent.";
+  "A mute withholds FIRE webhooks. When it ends, the alerts that are still open are sent.";
 
 export function mutesScreen(_, signal) {
   const end = async ({ name }) => {

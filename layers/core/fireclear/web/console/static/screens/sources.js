@@ -84,7 +84,7 @@ function health(sources, signal) {
 }
 
 function origin({ name, type, table, retained_bytes: retained }) {
-  const wal = retained !== null && `${number(Math.round(retained / 1e5) / 10)} MB of WAL held`;
+  const wal = retained !== null && `${number(Math.round(retained / 1e5) / 10)} MB of WAL retained`;
   return [type, table !== name && table, wal].filter(Boolean).join(" · ");
 }
 

@@ -105,7 +105,7 @@ function fields(trigger, isNew) {
   ];
 }
 
-/** Say how a save came out. `isStarting` if it created or enabled the trigger. */
+/** Show the result of a save. `isStarting` is true if it created or enabled the trigger. */
 export function announce(saved, isStarting) {
   const { name, status, secret, open_alerts: open } = saved;
   const isTracked = isStarting && saved.on_existing === "track" && open > 0;

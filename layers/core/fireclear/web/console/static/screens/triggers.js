@@ -25,7 +25,7 @@ export function triggersScreen(query, signal) {
     for (const name of source.value ? [source.value] : having) {
       yield* items(triggersPath(name), { limit: PAGE + 1 });
     }
-    if (stack.apiError) throw new Error(stack.apiError); // so the sources may not be these
+    if (stack.apiError) throw new Error(stack.apiError); // the list of sources may be stale
   }
   async function changed() {
     forgetTriggers();
