@@ -121,6 +121,7 @@ class View:
         self.now = self.oldest = at or _wall()
         self.subscriptions = []
         self.cut_loads_after = None  # a number of rows: the connection drops there
+        self.creeps_until = 0  # up to this timestamp, it sends progress a millisecond at a time
         self._server, self._lock = server, server.lock
         self._key_places = [list(columns).index(name) for name in self.key]
         self._history = [(self.now, [("upsert", self._cells(row)) for row in rows])]
@@ -284,7 +285,8 @@ class Materialize(socketserver.ThreadingTCPServer):
     def service_actions(self):
         with self.lock:
             for view in self.views.values():
-                if self.ticking and not view._holding and view.now < _wall():
+                limit = _wall() if self.ticking else view.creeps_until
+                if not view._holding and view.now < limit:
                     view.commit()
 
 

@@ -93,6 +93,12 @@ class MaterializeHistory(History):
         self.put("held", HELD)
         self.oracle.put("held", HELD, self.now)
 
+    def put(self, name, rule, **more):
+        # A view that lags the wall clock is live, and so arms triggers, once it sends only
+        # progress. Holds end on half seconds, so this much progress ends none.
+        self.view.creeps_until = self.now + 400
+        super().put(name, rule, **more)
+
     def advance(self):
         for _ in range(4):
             self.commit(self.changes())
