@@ -1,17 +1,13 @@
 import os
 import signal
-from uuid import uuid4
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fireclear.backends.aws import clients
-from fireclear.local import resources as local_resources
 from fireclear.local.emulator import emulator, offline
-from fireclear.settings import settings as fireclear_settings
 from tests.support.materialize import Materialize
 from tests.support.receiver import Receiver
-from tests.support.tokens import API_TOKEN, READ_TOKEN
+from tests.support.runtimes import on_aws
 
 # No test may reach AWS. Until a fixture starts the emulator, the endpoint is a closed port.
 os.environ |= offline("http://127.0.0.1:1") | {"SAM_CLI_TELEMETRY": "0"}
@@ -33,8 +29,6 @@ settings.load_profile("seeded")
 def aws_endpoint(tmp_path_factory):
     """One emulator for the whole run."""
     with emulator(tmp_path_factory.mktemp("emulator")) as url:
-        os.environ["AWS_ENDPOINT_URL"] = url
-        clients.client.cache_clear()
         yield url
 
 
@@ -46,17 +40,25 @@ def own_aws_endpoint(tmp_path):
 
 
 @pytest.fixture
-def resources(aws_endpoint, monkeypatch):
-    """An empty table, bus and queues, set up for this process. Gives their environment."""
-    environment = local_resources.create(f"test-{uuid4().hex[:8]}")
-    environment["FIRECLEAR_ALLOWED_RANGES"] = "127.0.0.0/8"
-    local_resources.token(environment["FIRECLEAR_API_TOKEN_SECRET"], API_TOKEN)
-    local_resources.token(environment["FIRECLEAR_READ_TOKEN_SECRET"], READ_TOKEN)
-    for name, value in environment.items():
-        monkeypatch.setenv(name, value)
-    fireclear_settings.cache_clear()
-    yield environment
-    fireclear_settings.cache_clear()
+def parts(aws_endpoint):
+    """An empty table, bus and queues on the emulator. A folder or a file can override this."""
+    return on_aws(aws_endpoint)
+
+
+@pytest.fixture
+def runtime(parts):
+    return parts.runtime()
+
+
+@pytest.fixture
+def store(runtime):
+    return runtime.store
+
+
+@pytest.fixture
+def table(parts):
+    """For a test that must see or damage raw items."""
+    return parts.backend.table
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from fireclear.delivery import batch
-from fireclear.settings import settings
+from fireclear.runtime import Runtime
 from fireclear.store.queues import QueueMessage
 
 METRICS = {
@@ -20,13 +20,16 @@ METRICS = {
     "error": "DeliveryErrors",
 }
 
+_runtime = cache(Runtime.deployed)
+
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     _log_as_json()
-    messages = [_message(record) for record in event["Records"]]
-    kept, counts = batch.deliver(messages, context.get_remaining_time_in_millis() * 1_000)
+    runtime = _runtime()
+    messages = [_message(record, runtime.settings.retry_queue) for record in event["Records"]]
+    kept, counts = batch.deliver(runtime, messages, context.get_remaining_time_in_millis() * 1_000)
     if counted := counts.keys() & METRICS:
-        metrics = EphemeralMetrics(namespace="fireclear", service=settings().stack)
+        metrics = EphemeralMetrics(namespace="fireclear", service=runtime.settings.stack)
         for name in counted:
             metrics.add_metric(METRICS[name], MetricUnit.Count, counts[name])
         metrics.flush_metrics()
@@ -36,14 +39,14 @@ def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     return {"batchItemFailures": [{"itemIdentifier": message.id} for message in kept]}
 
 
-def _message(record: dict[str, Any]) -> QueueMessage:
+def _message(record: dict[str, Any], retry_queue: str) -> QueueMessage:
     queue = record["eventSourceARN"].rpartition(":")[2]
     return QueueMessage(
         id=record["messageId"],
         receipt=record["receiptHandle"],
         body=record["body"],
         sent_at=int(record["attributes"]["SentTimestamp"]) * 1_000,
-        retrying=queue == settings().retry_queue.rpartition("/")[2],
+        queue="retry" if queue == retry_queue.rpartition("/")[2] else "delivery",
     )
 
 

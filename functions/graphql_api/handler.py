@@ -1,18 +1,21 @@
 """POST /graphql."""
 
 import json
+from functools import cache
 from typing import Any
 
 from aws_lambda_powertools import Logger
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fireclear.errors import NotFound
+from fireclear.runtime import Runtime
 from fireclear.service.faults import Faults
 from fireclear.web import http
 from fireclear.web.graphql import execution
 from fireclear.web.graphql.columns import LongNumber
 
 logger = Logger(service="graphql_api")
+_runtime = cache(Runtime.deployed)
 
 
 class Request(BaseModel):
@@ -24,10 +27,16 @@ class Request(BaseModel):
 
 
 def handler(event: http.Event, context: object) -> http.Reply:
+    return respond(_runtime(), event)
+
+
+def respond(runtime: Runtime, event: http.Event) -> http.Reply:
     try:
-        admin = http.role(event) == "admin"
+        admin = http.role(runtime.store, event) == "admin"
         request = _request(event)
-        result = execution.run(request.query, request.variables, request.operation_name, admin)
+        result = execution.run(
+            runtime, request.query, request.variables, request.operation_name, admin
+        )
         return http.reply(200, json.dumps(result, separators=(",", ":")))
     except Exception as error:
         return http.failure(error, logger)

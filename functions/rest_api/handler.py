@@ -1,36 +1,43 @@
 """Everything over HTTP but GraphQL: /v1, /openapi.json and the console's pages."""
 
 import base64
+from functools import cache
 
 from aws_lambda_powertools import Logger
 
 from fireclear.errors import NotFound
+from fireclear.runtime import Runtime
 from fireclear.service import tokens
 from fireclear.web import http
 from fireclear.web.console import pages
 from fireclear.web.rest import app
 
 logger = Logger(service="rest_api")
+_runtime = cache(Runtime.deployed)
 
 
 def handler(event: http.Event, context: object) -> http.Reply:
+    return respond(_runtime(), event)
+
+
+def respond(runtime: Runtime, event: http.Event) -> http.Reply:
     try:
         path, reading = event["rawPath"], event["requestContext"]["http"]["method"] == "GET"
         if not path.startswith("/v1/"):
-            return _public(path if reading else "")
-        role = http.role(event)
+            return _public(path if reading else "", runtime.settings.live_url)
+        role = http.role(runtime.store, event)
         if not reading:
             tokens.require_admin(role == "admin")
-        return app.resolve(event, role)
+        return app.resolve(runtime, event, role)
     except Exception as error:
         return http.failure(error, logger)
 
 
-def _public(path: str) -> http.Reply:
+def _public(path: str, live_url: str) -> http.Reply:
     """What holds no data, and so needs no token."""
     if path == "/openapi.json":
         return http.reply(200, app.openapi())
-    if not (page := pages.page(path)):
+    if not (page := pages.page(path, live_url)):
         raise NotFound(app.NO_ROUTE)
     content_type, content, headers = page
     return {

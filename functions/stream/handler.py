@@ -11,7 +11,7 @@ from aws_lambda_powertools.logging.utils import copy_config_to_registered_logger
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from fireclear import clock
-from fireclear.settings import settings
+from fireclear.runtime import Runtime
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
 
@@ -32,7 +32,7 @@ async def report(task: StreamTask) -> None:
         errors = sum(status.triggers_in_error for status in statuses)
         lag = max((status.lag or 0 for status in statuses), default=0)
         retained = max((status.retained_bytes or 0 for status in statuses), default=0)
-        metrics = EphemeralMetrics(namespace="fireclear", service=settings().stack)
+        metrics = EphemeralMetrics(namespace="fireclear", service=task.runtime.settings.stack)
         for name, unit, value in [
             ("Heartbeat", MetricUnit.Count, 1),
             ("SourcesDown", MetricUnit.Count, sum(each.status != "live" for each in statuses)),
@@ -47,8 +47,9 @@ async def report(task: StreamTask) -> None:
 
 
 async def main() -> None:
-    copy_config_to_registered_loggers(Logger(service=settings().stack), include={"fireclear"})
-    stop, task = asyncio.Event(), StreamTask()
+    runtime = Runtime.deployed()
+    copy_config_to_registered_loggers(Logger(service=runtime.settings.stack), include={"fireclear"})
+    stop, task = asyncio.Event(), StreamTask(runtime)
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     host, port = os.getenv("FIRECLEAR_HOST", "127.0.0.1"), int(os.getenv("FIRECLEAR_PORT", "8080"))

@@ -9,7 +9,6 @@ from pathlib import Path
 from fireclear.backends.aws import clients
 from fireclear.config.model import Config
 from fireclear.local import dev
-from fireclear.settings import settings
 from tests.benchmarks.oracle import compare
 from tests.benchmarks.report import Figure
 from tests.support.materialize import Materialize
@@ -30,11 +29,12 @@ LOGGED = 800 * 0.5e-9  # bytes for each invocation
 class Meter(Counter):
     """Requests by operation, reads of under 4 KB, and what the emulator says each write took."""
 
-    def attach(self):
-        table = clients.client("dynamodb").meta.events
+    def attach(self, settings):
+        self.settings, client = settings, lambda name: clients.client(name, settings.aws_endpoint)
+        table = client("dynamodb").meta.events
         table.register("before-parameter-build.dynamodb", self._ask)
         for service in "dynamodb", "events", "sqs":
-            clients.client(service).meta.events.register("after-call", self._count)
+            client(service).meta.events.register("after-call", self._count)
 
     def _ask(self, model, params, **_):
         if model.name == "BatchGetItem":  # each key costs a unit, whether or not it is found
@@ -52,9 +52,11 @@ class Meter(Counter):
         self["writes"] += sum(u["CapacityUnits"] for u in (used if type(used) is list else [used]))
 
 
-def stored_bytes():
+def stored_bytes(settings):
     """Of one delivered event: its item and two index entries, each with 100 bytes of overhead."""
-    items = clients.client("dynamodb").scan(TableName=settings().table)["Items"]
+    items = clients.client("dynamodb", settings.aws_endpoint).scan(TableName=settings.table)[
+        "Items"
+    ]
     item = next(each for each in items if "delivery" in each)
     size = {name: len(name) + len(*value.values()) for name, value in item.items()}
     keys = size["pk"] + size["sk"] + size["place"]
@@ -93,7 +95,7 @@ def figures(view, receiver, meter, rates):
             name: (counted[name] - idle.get(name, 0) * elapsed) / (rate * seconds)
             for name in ("requests", "writes", "reads", "DeleteMessageBatch")
         }
-        batches, kept = each["DeleteMessageBatch"], stored_bytes()
+        batches, kept = each["DeleteMessageBatch"], stored_bytes(meter.settings)
         note = (
             "For each event: "
             f"{each['requests']:.2f} requests, {each['writes']:.1f} write units, "
@@ -128,9 +130,9 @@ async def _in_this_process(rates):
         config = Config(
             sources={"positions": view.source()}, triggers=[trigger | {"source": "positions"}]
         )
-        async with dev.running(config, 0, Path(folder)):
+        async with dev.running(config, 0, Path(folder)) as stack:
             meter = Meter()
-            meter.attach()
+            meter.attach(stack.task.runtime.settings)
             return await asyncio.to_thread(list, figures(view, receiver, meter, rates))
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from fireclear.local.dev import SHARED_STACK
 from fireclear.local.emulator import emulator
-from fireclear.store import sources
 from tests.support.live import Center
 from tests.support.materialize import Materialize
 from tests.support.stack import Stack
@@ -96,7 +95,7 @@ def test_a_flood_of_subscriptions(capped):
 
 def test_one_trigger_too_many(capped):
     """Making 100,000 takes a minute, so the source's count is set instead."""
-    pk, sk = sources.key("prices")
+    pk, sk = "sources", "source#prices"
     dynamodb = boto3.resource("dynamodb", endpoint_url=capped.arguments[-1])
     count = {"triggers": {"Value": 100_000, "Action": "PUT"}}
     dynamodb.Table(SHARED_STACK).update_item(Key={"pk": pk, "sk": sk}, AttributeUpdates=count)

@@ -27,12 +27,13 @@ TRIGGERS = "/sources/trades/triggers"
 class Api:
     """Each verb asserts its status, by default any success, and gives the body."""
 
-    def __init__(self, token):
+    def __init__(self, runtime, token):
+        self.runtime = runtime
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def send(self, method, path, **request):
         async def call():
-            transport = httpx.ASGITransport(gateway)
+            transport = httpx.ASGITransport(gateway(self.runtime))
             async with httpx.AsyncClient(transport=transport, headers=self.headers) as client:
                 return await client.request(method, f"http://127.0.0.1{path}", **request)
 

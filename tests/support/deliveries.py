@@ -4,13 +4,12 @@ import json
 from itertools import count
 
 from fireclear import clock
-from fireclear.backends.aws import bus, clients
+from fireclear.backends.aws import clients
 from fireclear.delivery.outcomes import outcome
 from fireclear.engine.transitions import State
 from fireclear.model import events
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.settings import settings
-from fireclear.store import alerts, destinations, history, table
+from fireclear.store import alerts
 from fireclear.store.journal_entries import AlertState, StateChange
 from tests.support.waiting import until
 
@@ -20,11 +19,12 @@ _sequences = count(1)
 class Emitter:
     """One trigger, with a destination of its own."""
 
-    def __init__(self, url=None, name="high", labels=None, **destination):
+    def __init__(self, runtime, url=None, name="high", labels=None, **destination):
+        self.runtime, self.store = runtime, runtime.store
         self.name, self.labels, self.destination = name, labels or {}, None
         if url:
             self.destination = Destination.new(DestinationSpec(url=url, **destination))
-            table.write(*destinations.create(self.destination))
+            self.store.destinations.save(None, self.destination)
 
     def fire(self, row=1, **data):
         return self.emit([(row, "FIRE")], **data)[0]
@@ -33,23 +33,23 @@ class Emitter:
         return self.emit([(row, "CLEAR")], **data)[0]
 
     def emit(self, transitions, **data):
-        return publish(self.record(transitions, **data))
+        return publish(self.runtime, self.record(transitions, **data))
 
     def record(self, transitions, **data):
         changes = [self._change(row, event_type, data) for row, event_type in transitions]
         for lane in alerts.lanes(changes):
             for batch in lane:
-                alerts.record("positions", batch)
+                self.store.alerts.record("positions", batch)
         return [json.loads(change.body) for change in changes]
 
     def change(self, new):
-        table.write(*destinations.replace(self.destination, new))
+        self.store.destinations.save(self.destination, new)
         self.destination = new
 
     def _change(self, row, event_type, data):
         trigger_id = self.destination.id if self.destination else self.name
         alert_id, sequence = events.alert_id(trigger_id, str(row)), next(_sequences)
-        now, key = clock.now(), {"id": row}
+        now, key = self.runtime.now(), {"id": row}
         event = events.Event(
             event_id=events.event_id(alert_id, sequence),
             event_type=event_type,
@@ -73,44 +73,45 @@ def flaps(times, row=1):
     return [(row, "FIRE"), (row, "CLEAR")] * times
 
 
-def publish(emitted):
-    bus.publish((event["event_type"], json.dumps(event).encode()) for event in emitted)
+def publish(runtime, emitted):
+    bodies = ((event["event_type"], json.dumps(event).encode()) for event in emitted)
+    runtime.store.wake_ups.publish(bodies)
     return emitted
 
 
-def item(event):
-    return table.get(history.event_key(event["alert_id"], event["sequence"]))
+def delivery(runtime, event):
+    [stored] = runtime.store.history.get_many([(event["alert_id"], event["sequence"])]).values()
+    return outcome(stored)
 
 
-def delivery(event):
-    return outcome(item(event))
+def settled(runtime, event):
+    until(lambda: delivery(runtime, event)["outcome"] != "pending")
+    return delivery(runtime, event)
 
 
-def settled(event):
-    until(lambda: delivery(event)["outcome"] != "pending")
-    return delivery(event)
+def waiting(runtime, event, what):
+    until(lambda: delivery(runtime, event)["waiting_for"] == what)
 
 
-def waiting(event, what):
-    until(lambda: delivery(event)["waiting_for"] == what)
+def client(runtime, service):
+    return clients.client(service, runtime.settings.aws_endpoint)
 
 
-def queued():
+def queued(runtime):
     """How many messages the delivery and retry queues hold, in any state."""
     return sum(
         int(value)
-        for queue in (settings().delivery_queue, settings().retry_queue)
-        for name, value in clients.client("sqs")
+        for queue in (runtime.settings.delivery_queue, runtime.settings.retry_queue)
+        for name, value in client(runtime, "sqs")
         .get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
         .items()
         if name.startswith("ApproximateNumberOfMessages")
     )
 
 
-def dead_letter_queue():
+def dead_letter_queue(runtime):
     """Takes the messages off it."""
-    found, queue = [], settings().dead_letter_queue
-    sqs = clients.client("sqs")
-    while messages := sqs.receive_message(QueueUrl=queue, MaxNumberOfMessages=10).get("Messages"):
-        found += [json.loads(message["Body"]) for message in messages]
+    found = []
+    while messages := runtime.store.wake_ups.receive("dead_letter", 60 * clock.SECOND):
+        found += [json.loads(message.body) for message in messages]
     return found

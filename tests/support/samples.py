@@ -1,14 +1,15 @@
 """The sample events in events/, and the stack that they are written for."""
 
 import json
-import os
 from contextlib import contextmanager
-from unittest import mock
 
-from fireclear.backends.aws import clients
+from fireclear.backends import aws
+from fireclear.backends.table import Put
 from fireclear.local.emulator import emulator, offline
-from fireclear.settings import settings
-from fireclear.store import destinations, history, table
+from fireclear.settings import Settings
+from fireclear.store import history
+from fireclear.store.items import keyed
+from fireclear.store.store import Store
 from tests.support.sam import ROOT
 from tests.support.stack import Stack
 
@@ -36,16 +37,11 @@ def local_stack(folder):
 
 def put_in_history(environment, event, destination):
     """Write the event as the stream task would have, so that a message about it is acted on."""
-    try:
-        with mock.patch.dict(os.environ, environment):
-            _forget_environment()
-            pk, sk = history.event_key(event["alert_id"], event["sequence"])
-            item = {"pk": pk, "sk": sk, "body": json.dumps(event), "previous": 0}
-            table.write(table.put(item | {"destination": destinations.named(destination).id}))
-    finally:
-        _forget_environment()
-
-
-def _forget_environment():
-    settings.cache_clear()
-    clients.client.cache_clear()
+    names = {
+        "table": environment["FIRECLEAR_TABLE"],
+        "aws_endpoint": environment["AWS_ENDPOINT_URL"],
+    }
+    backend = aws.backend(settings := Settings(**names))
+    key = history.key(event["alert_id"], event["sequence"])
+    id = Store(backend, settings).destinations.named(destination).id
+    backend.table.write([Put(keyed(key, body=json.dumps(event), previous=0, destination=id))])

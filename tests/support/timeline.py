@@ -1,5 +1,7 @@
 """One trigger on one small source, told as a story: each call gives the events that it caused."""
 
+from dataclasses import asdict
+
 from fireclear.clock import duration
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Remembered, State
@@ -78,7 +80,7 @@ class Timeline:
         """Create the trigger, or change these fields of it."""
         last = self.triggers.get(name)
         if last:
-            fields = last.model_dump() | fields | {"revision": last.revision + 1}
+            fields = asdict(last) | fields | {"revision": last.revision + 1}
         revision = self.triggers[name] = trigger(**fields | {"name": name})
         if revision.deleted or not revision.enabled:
             self.engine.remove(revision)

@@ -2,8 +2,9 @@
 
 import sys
 
-from fireclear.local import pollers, template
+from fireclear.local import pollers
+from fireclear.runtime import Runtime
 
 if __name__ == "__main__":
-    with pollers.polling(template.handler("deliver").handler):
+    with pollers.polling(Runtime.deployed()):
         sys.stdin.read()  # so that it ends with whoever started it

@@ -2,11 +2,13 @@
 
 import re
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from fireclear.errors import Invalid, quoted
 
 Micros = int
+Clock = Callable[[], Micros]
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND

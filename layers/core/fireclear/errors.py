@@ -1,11 +1,11 @@
-"""Failures whose message is written for the user: the cause and the place, never a secret."""
+"""Failures, and the wording that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 class FireclearError(Exception):
-    pass
+    """Its message is written for the user: the cause and the place, never a secret."""
 
 
 class Invalid(FireclearError, ValueError):
@@ -38,6 +38,29 @@ class Forbidden(FireclearError):
 
 class SourceError(FireclearError):
     """A source cannot be followed right now. The stream task shows why and tries again."""
+
+
+class StoreError(Exception):
+    """A call to the store failed, and will again until someone mends the cause.
+
+    Its text is the back end's own, so it is for operators and not for API callers.
+    """
+
+
+class Unavailable(StoreError):
+    """The store is busy or out of reach, and the same call may work in a moment."""
+
+
+class SecretMissing(StoreError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the secret {name} has been deleted")
+
+
+class Refused(Exception):
+    """Nothing was written, because the conditions of the writes at `places` did not hold."""
+
+    def __init__(self, places: Sequence[int] = ()) -> None:
+        self.places = places
 
 
 def quoted(text: str) -> str:

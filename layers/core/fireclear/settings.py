@@ -1,7 +1,5 @@
 """What a deployed unit reads from its environment. template.yaml sets these."""
 
-from functools import cache
-
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -10,6 +8,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FIRECLEAR_", hide_input_in_errors=True)
 
     stack: str = "fireclear"  # keeps two stacks' secrets, slots and metrics apart
+    aws_endpoint: str | None = None  # of an emulator
     table: str = ""
     bus: str = ""
     delivery_queue: str = ""  # queues are given by URL
@@ -22,8 +21,5 @@ class Settings(BaseSettings):
     history_days: int = Field(default=90, ge=1)
     webhook_seconds: float = Field(default=10, gt=0, le=15)  # for one attempt, start to finish
     lease_seconds: float = Field(default=10, gt=0)
-
-
-@cache
-def settings() -> Settings:
-    return Settings()
+    arming_seconds: float = Field(default=10, ge=0)  # how long a request waits for a trigger
+    task_start_seconds: float = Field(default=3, ge=0)  # and for a stream task to start

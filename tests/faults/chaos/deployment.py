@@ -5,13 +5,13 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from uuid import uuid4
 
 import httpx
 
-from fireclear.local import resources, template
+from fireclear.local import template
 from fireclear.local.emulator import free_port, offline
-from tests.support.tokens import API_TOKEN, READ_TOKEN
+from tests.support.runtimes import environment, on_aws
+from tests.support.tokens import API_TOKEN
 from tests.support.waiting import until
 
 
@@ -58,16 +58,13 @@ class Unit:
 
 
 class Deployment:
-    """Two stream tasks, two delivery workers and the API. This process must know the emulator."""
+    """Two stream tasks, two delivery workers and the API."""
 
     def __init__(self, folder, aws_url, without=()):
         self.folder, self.without = folder, without
-        made = resources.create(f"chaos-{uuid4().hex[:8]}")
-        resources.token(made["FIRECLEAR_API_TOKEN_SECRET"], API_TOKEN)
-        resources.token(made["FIRECLEAR_READ_TOKEN_SECRET"], READ_TOKEN)
-        self.environment = os.environ | offline(aws_url) | made
+        settings = on_aws(aws_url).runtime().settings
+        self.environment = os.environ | offline(aws_url) | environment(settings)
         self.environment |= {
-            "FIRECLEAR_ALLOWED_RANGES": "127.0.0.0/8",
             "FIRECLEAR_LEASE_SECONDS": "1.5",
             "FIRECLEAR_WEBHOOK_SECONDS": "3",  # a killed worker's claims last 1.4 times this
             "POWERTOOLS_METRICS_DISABLED": "true",

@@ -14,26 +14,18 @@ from fireclear.local import template
 
 def without_fencing():
     """A task that has lost the lease does not notice, and may still commit."""
-    from fireclear.store import journal, lease, table
+    from fireclear.store.journal import Journal
+    from fireclear.store.lease import Lease
 
-    def unconditional(self, head, *rest):
-        request = head["Update"]
-        del request["ConditionExpression"]
-        for kind in "ExpressionAttributeNames", "ExpressionAttributeValues":
-            used = request["UpdateExpression"].replace(",", " ").replace(")", " ").split()
-            request[kind] = {name: value for name, value in request[kind].items() if name in used}
-        table.write(head, *rest)
-
-    journal.Journal._write = unconditional
-    renew = lease.renew
-    lease.renew = lambda term: renew(term) or True
+    Journal._write = lambda self, head, *rest: self._items.write(head._replace(when=()), *rest)
+    renew = Lease.renew
+    Lease.renew = lambda self, term: renew(self, term) or True
 
 
 def without_ordering():
     """Each event is sent when its own message comes, whatever went before it."""
     from fireclear.delivery import webhook
     from fireclear.delivery.courier import Courier
-    from fireclear.store import destinations, table
 
     in_order = Courier.run
 
@@ -41,8 +33,10 @@ def without_ordering():
         for each in self.woken:
             if each.event.trigger_name == "muted":  # mutes stay on
                 return in_order(self)
-            destination = destinations.from_item(table.get(destinations.key(each.destination)))
-            attempt, _ = webhook.post(destination, each.event.event_id, each.body)
+            destination = self.runtime.store.destinations.get(each.destination)
+            attempt, _ = webhook.post(
+                self.runtime.settings, destination, each.event.event_id, each.body
+            )
             assert not attempt.error, "its message will come back"
         return None
 
@@ -73,10 +67,11 @@ def deliver():
 
 def api():
     from fireclear.local.gateway import gateway
+    from fireclear.runtime import Runtime
     from fireclear.web.live.server import serve
 
     listener = socket.create_server(("127.0.0.1", int(os.environ["FIRECLEAR_PORT"])))
-    asyncio.run(serve(gateway, listener, asyncio.Event()))
+    asyncio.run(serve(gateway(Runtime.deployed()), listener, asyncio.Event()))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@ import threading
 
 import pytest
 
-from fireclear.service import sources, waiting
 from fireclear.stream.task import StreamTask
 from tests.support.api import COLUMNS, TRADES, Api
 from tests.support.tokens import API_TOKEN, READ_TOKEN
@@ -11,18 +10,16 @@ from tests.support.waiting import until
 
 
 @pytest.fixture
-def api(resources, monkeypatch):
+def api(parts):
     """The admin's client of a stack with one source, and no stream task to wait for."""
-    monkeypatch.setattr(waiting, "ARMING_SECONDS", 0.01)
-    monkeypatch.setattr(sources, "START_SECONDS", 0)
-    api = Api(API_TOKEN)
+    api = Api(parts.runtime(arming_seconds=0.01, task_start_seconds=0), API_TOKEN)
     api.put("/sources/trades", **TRADES)
     return api
 
 
 @pytest.fixture
 def reader(api):
-    return Api(READ_TOKEN)
+    return Api(api.runtime, READ_TOKEN)
 
 
 @pytest.fixture
@@ -33,10 +30,10 @@ def trades(materialize):
 
 
 @pytest.fixture
-def streaming(resources, trades):
+def streaming(runtime, trades):
     """The admin's client of a stack whose stream task follows `trades`."""
-    task, stop, loop = StreamTask(), asyncio.Event(), asyncio.new_event_loop()
-    api = Api(API_TOKEN)
+    task, stop, loop = StreamTask(runtime), asyncio.Event(), asyncio.new_event_loop()
+    api = Api(runtime, API_TOKEN)
     api.put("/sources/trades", **trades.source())
     thread = threading.Thread(target=loop.run_until_complete, args=(task.run(stop),))
     thread.start()

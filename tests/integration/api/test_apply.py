@@ -1,6 +1,5 @@
 from fireclear.config.model import Config
 from fireclear.service.apply import apply
-from fireclear.store import sources, table
 from tests.support.api import HOOK, TRADES, TRIGGERS, checked
 
 
@@ -23,28 +22,28 @@ def send(api, config, expect=200, **flags):
     return checked(api.send("POST", "/v1/apply", json=config, params=flags), expect)
 
 
-def forbid_writes(monkeypatch):
-    def write(*actions):
+def forbid_writes(monkeypatch, table):
+    def write(actions):
         raise AssertionError(actions)
 
     monkeypatch.setattr(table, "write", write)
 
 
-def test_it_reports_what_it_made_and_then_does_nothing(api, monkeypatch):
+def test_it_reports_what_it_made_and_then_does_nothing(api, monkeypatch, table):
     first = send(api, CONFIG)
     assert (names(first["created"]), first["unchanged"]) == (["more", "desk", "c", "a", "b"], 1)
     assert names(first["secrets"]) == ["desk", "b"]
     assert sorted(names(first["pending"])) == ["a", "b", "c"]
 
-    forbid_writes(monkeypatch)
+    forbid_writes(monkeypatch, table)
     again = send(api, CONFIG, prune=True)
     assert again["created"] == again["updated"] == again["deleted"] == again["secrets"] == []
     assert (again["unchanged"], len(again["pending"])) == (6, 3)
 
 
-def test_a_dry_run_names_the_fields_that_differ_and_changes_nothing(api, monkeypatch):
+def test_a_dry_run_names_the_fields_that_differ_and_changes_nothing(api, monkeypatch, table):
     send(api, CONFIG)
-    forbid_writes(monkeypatch)
+    forbid_writes(monkeypatch, table)
     changed = {
         "sources": {"trades": TRADES | {"url": "postgresql://user:new@127.0.0.1:1/trades"}},
         "destinations": {"desk": {"url": HOOK, "headers": {"X-Key": "two"}}},
@@ -56,8 +55,8 @@ def test_a_dry_run_names_the_fields_that_differ_and_changes_nothing(api, monkeyp
     assert sorted(names(difference["deleted"])) == ["b", "c", "more"]
 
 
-def test_all_faults_come_at_once_and_nothing_changes(api, monkeypatch):
-    forbid_writes(monkeypatch)
+def test_all_faults_come_at_once_and_nothing_changes(api, monkeypatch, table):
+    forbid_writes(monkeypatch, table)
     triggers = [
         rule("good"),
         rule("column", fire="quantty > 1", clear="("),
@@ -88,7 +87,7 @@ def test_prune_refuses_a_trigger_that_needs_what_it_would_delete(api):
     assert "no source named 'trades'" in detail and "no destination" in detail
 
 
-def test_a_file_can_come_in_parts_and_be_pruned_by_a_list(api):
+def test_a_file_can_come_in_parts_and_be_pruned_by_a_list(api, store):
     rules = [rule(f"t{n:03}", destination="desk") for n in range(120)]
     for part in rules[:60], rules[60:]:
         assert send(api, CONFIG | {"triggers": part}, wait=False)["deleted"] == []
@@ -97,13 +96,13 @@ def test_a_file_can_come_in_parts_and_be_pruned_by_a_list(api):
     assert "used by 1 " in send(api, {"delete": [*gone[1:], desk]}, 422)["detail"]
     assert send(api, {"delete": [*gone, desk]})["deleted"] == [*gone, desk]
     assert send(api, {"delete": gone})["deleted"] == []
-    assert (sources.get("trades").changes, sources.get("trades").triggers) == (240, 0)
+    assert (store.sources.get("trades").changes, store.sources.get("trades").triggers) == (240, 0)
 
 
 def test_unchecked_saves_a_source_that_cannot_be_described(api):
     undeclared = {"more": {"url": TRADES["url"], "primary_key": "id"}}
     config = Config(sources=undeclared, triggers=[rule("a", source="more", fire="any > 1")])
-    assert [ref.name for ref in apply(config, unchecked=True).pending] == ["a"]
+    assert [ref.name for ref in apply(api.runtime, config, unchecked=True).pending] == ["a"]
     assert api.get("/sources/more/triggers/a")["status"] == "pending"
     problem = api.post("/sources/more/triggers", 409, name="b", fire="any > 1")
     assert "not known yet" in problem["detail"]

@@ -1,7 +1,6 @@
 """What needs the real stream task."""
 
 from fireclear.service import waiting
-from fireclear.store import sources
 from tests.support.api import TRIGGERS
 from tests.support.waiting import until
 
@@ -39,12 +38,12 @@ def test_many_mutations_wait_once_and_each_tells_the_truth(streaming, monkeypatc
     assert len(waits) == 1
 
 
-def test_apply_describes_a_new_source_to_check_its_triggers(streaming, trades):
+def test_apply_describes_a_new_source_to_check_its_triggers(streaming, trades, store):
     config = {"sources": {"copy": trades.source(declared=False)}}
     rule = {"source": "copy", "name": "big", "fire": FIRE}
     problem = streaming.post("/apply", 422, **config, triggers=[rule | {"fire": "quantty > 1"}])
     assert "did you mean 'quantity'" in problem["detail"]
-    assert not sources.get("copy").config
+    assert not store.sources.get("copy").config
 
     difference = streaming.post("/apply", **config, triggers=[rule])
     assert difference["pending"] == []

@@ -3,15 +3,15 @@
 import pytest
 from standardwebhooks import Webhook
 
-from fireclear.local import pollers, template
+from fireclear.local import pollers
 from tests.support.api import TRIGGERS, checked
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
 
 
 @pytest.fixture
-def receiver(resources):
-    with Receiver() as receiver, pollers.polling(template.handler("deliver").handler):
+def receiver(runtime):
+    with Receiver() as receiver, pollers.polling(runtime):
         yield receiver
 
 

@@ -3,7 +3,6 @@ import json
 import pytest
 from graphql import get_introspection_query
 
-from fireclear.store import sources, table
 from fireclear.web.graphql import execution
 from tests.support.api import COLUMNS, HOOK, TRADES, TRIGGERS
 
@@ -113,16 +112,20 @@ def test_mutations_take_effect_in_order_and_fail_alone(api):
     assert [reply["data"][key]["revision"] for key in ("a", "edit", "gone")] == [1, 2, 3]
 
 
-def test_a_hundred_mutations_share_their_writes(api, monkeypatch):
+def test_a_hundred_mutations_share_their_writes(api, monkeypatch, store, table):
     inputs = {f"t{n}": {"name": f"t{n:02}", "webhook": HOOK, "fire": FIRE} for n in range(100)}
     declared = ", ".join(f"${each}: tradesTriggerInput!" for each in inputs)
     calls = " ".join(
         f"{each}: create_trades_trigger(input: ${each}) {{ secret }}" for each in inputs
     )
     writes, write = [], table.write
-    monkeypatch.setattr(table, "write", lambda *actions: writes.append(write(*actions)))
+    monkeypatch.setattr(table, "write", lambda actions: writes.append(write(actions)))
     made = api.graphql(f"mutation({declared}) {{ {calls} }}", **inputs)
-    assert len({each["secret"] for each in made.values()}) == sources.get("trades").triggers == 100
+    assert (
+        len({each["secret"] for each in made.values()})
+        == store.sources.get("trades").triggers
+        == 100
+    )
     assert len(writes) == 4
 
     page = api.graphql('{ trades_triggers(limit: 2, after: "t09") { name } }')["trades_triggers"]

@@ -1,8 +1,5 @@
 """Generated requests. With no stream task and no delivery, no generated URL is ever called."""
 
-import itertools
-from types import SimpleNamespace
-
 import schemathesis
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -10,7 +7,6 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from fireclear.delivery import test_event
 from tests.support.api import HOOK, TRADES, TRIGGERS
 
 CHECKS = [
@@ -22,9 +18,9 @@ CHECKS = [
 EXAMPLES = 6
 
 
-def test_every_reply_is_one_that_the_document_describes(api, monkeypatch):
-    impatient = SimpleNamespace(monotonic=itertools.count(step=60).__next__)
-    monkeypatch.setattr(test_event, "time", impatient)  # no worker will answer a test event
+def test_every_reply_is_one_that_the_document_describes(api, parts):
+    no_task = {"arming_seconds": 0.01, "task_start_seconds": 0}
+    api.runtime = parts.runtime(**no_task, webhook_seconds=0.01)  # no worker answers a test
     schema = schemathesis.openapi.from_dict(api.send("GET", "/openapi.json").json())
     schema.validate()
     operations = [result.ok() for result in schema.get_all_operations()]

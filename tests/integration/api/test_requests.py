@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError, EndpointConnectionError
 
 from fireclear import __version__
-from fireclear.store import table
+from fireclear.backends.aws.clients import store_errors
 from tests.support.api import HOOK, TRADES, TRIGGERS, Api, checked
 from tests.support.tokens import API_TOKEN, READ_TOKEN
 
@@ -22,8 +22,12 @@ def operations(api):
 
 @pytest.mark.parametrize("token", [None, "wrong", API_TOKEN[:-1]])
 def test_nothing_is_open_without_a_token(api, token):
-    for method, path in [*operations(Api(None)), ("POST", "/graphql"), ("GET", "/v1/absent")]:
-        response = Api(token).send(method, path)
+    for method, path in [
+        *operations(Api(api.runtime, None)),
+        ("POST", "/graphql"),
+        ("GET", "/v1/absent"),
+    ]:
+        response = Api(api.runtime, token).send(method, path)
         checked(response, 401)
         assert response.headers["www-authenticate"] == "Bearer"
 
@@ -125,15 +129,16 @@ def test_a_bad_cursor_or_limit_is_refused(api):
     ],
 )
 def test_a_failure_that_is_not_the_callers_keeps_its_text_inside(api, monkeypatch, error, status):
-    def fail(*_):
+    @store_errors()
+    def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(table, "page", fail)
+    monkeypatch.setattr(api.runtime.store.triggers, "page", fail)
     for problem in api.get(TRIGGERS, status), api.ask("{ trades_triggers { name } }", status):
         assert "inner" not in str(problem)
 
 
-def test_no_reply_log_or_source_item_holds_a_secret(api, reader, capfd, caplog):
+def test_no_reply_log_or_source_item_holds_a_secret(api, reader, capfd, caplog, table):
     given = "whsec_" + "c2VjcmV0" * 4
     pager = {"format": "pagerduty", "routing_key": "routing-secret", "secret": given}
     desk = {"url": "http://u:url-password@127.0.0.1:1/a", "headers": {"X-Key": "header-secret"}}

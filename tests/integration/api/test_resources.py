@@ -1,17 +1,16 @@
 """Sources, destinations and mutes."""
 
 from fireclear.backends.aws import clients
-from fireclear.store import destinations, sources
 from tests.support.api import HOOK, TRADES, TRIGGERS
 
 
-def test_a_source_is_created_replaced_and_deleted_with_its_triggers(api):
+def test_a_source_is_created_replaced_and_deleted_with_its_triggers(api, store):
     created = api.put("/sources/more", 201, **TRADES)
     assert (created["status"], created["error"]) == ("down", "no stream task is running")
     assert created["columns"][-1] == {"name": "side", "type": "Enum", "values": ["buy", "sell"]}
-    before = sources.get("more")
+    before = store.sources.get("more")
     api.put("/sources/more", 200, **TRADES)
-    assert sources.get("more") == before
+    assert store.sources.get("more") == before
     assert api.put("/sources/more", 200, **TRADES, table="other")["table"] == "other"
 
     api.post("/sources/more/triggers", name="big", fire="id > 1")
@@ -33,16 +32,18 @@ def test_built_in_sources_are_listed_and_their_names_reserved(api):
     api.delete("/sources/fireclear_sources", 422)
 
 
-def test_a_source_that_cannot_be_described_leaves_nothing_behind(api, resources):
+def test_a_source_that_cannot_be_described_leaves_nothing_behind(api, store, runtime):
     problem = api.put("/sources/more", 422, url=TRADES["url"], primary_key="id")
     assert "no stream task is running" in problem["detail"]
-    assert sources.read() == ([sources.get("trades")], [])
-    prefix = [{"Key": "name", "Values": [f"{resources['FIRECLEAR_STACK']}/sources/more"]}]
-    listed = clients.client("secretsmanager").list_secrets(Filters=prefix)["SecretList"]
+    assert store.sources.read() == ([store.sources.get("trades")], [])
+    prefix = [{"Key": "name", "Values": [f"{runtime.settings.stack}/sources/more"]}]
+    listed = clients.client("secretsmanager", runtime.settings.aws_endpoint).list_secrets(
+        Filters=prefix
+    )["SecretList"]
     assert [each for each in listed if each["Name"].startswith(prefix[0]["Values"][0])] == []
 
 
-def test_a_destination_is_created_replaced_rotated_and_deleted(api):
+def test_a_destination_is_created_replaced_rotated_and_deleted(api, store):
     secret = api.post("/destinations", 201, name="desk", url=HOOK, headers={"A": "b"})["secret"]
     api.post("/destinations", 409, name="desk", url=HOOK)
     api.post("/destinations", 422, url=HOOK)
@@ -51,7 +52,7 @@ def test_a_destination_is_created_replaced_rotated_and_deleted(api):
     assert [each["retry_for"] for each in api.all("/destinations")] == ["1h"]
 
     rotated = api.post("/destinations/desk/rotate-secret")["secret"]
-    stored = destinations.named("desk")
+    stored = store.destinations.named("desk")
     assert (stored.secret, stored.old_secret) == (rotated, secret)
 
     api.delete("/destinations/desk")

@@ -1,10 +1,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from botocore.exceptions import ReadTimeoutError
 
+from fireclear.errors import Unavailable
 from fireclear.service import edits
-from fireclear.store import destinations, sources, table, triggers
+from fireclear.store.sources import set_counters
 from fireclear.web import http
 from tests.support.api import COLUMNS, HOOK, TRADES, TRIGGERS
 
@@ -33,19 +33,19 @@ def test_a_taken_name_is_a_conflict(api):
     assert "already has a trigger" in api.post(TRIGGERS, 409, name="big", fire=FIRE)["detail"]
 
 
-def test_put_creates_and_an_identical_put_changes_nothing(api):
+def test_put_creates_and_an_identical_put_changes_nothing(api, store):
     created = api.put(BIG, 201, fire=FIRE, webhook=HOOK)
     assert api.put(BIG, 200, name="big", fire=FIRE, webhook=HOOK) == created | {"secret": None}
-    assert sources.get("trades").changes == 1
+    assert store.sources.get("trades").changes == 1
     assert "cannot be changed" in api.put(BIG, 422, name="other", fire=FIRE)["detail"]
 
 
-def test_patch_keeps_what_it_does_not_name(api):
+def test_patch_keeps_what_it_does_not_name(api, store):
     webhook = "http://user:hidden@127.0.0.1:1/hook"
     api.post(TRIGGERS, name="big", fire=FIRE, clear="quantity < 9", webhook=webhook)
     patched = api.patch(BIG, fire_after="5s", clear=None)
     assert (patched["fire"], patched["clear"], patched["fire_after"]) == (FIRE, None, "5s")
-    assert triggers.get("trades", "big").webhook == webhook
+    assert store.triggers.get("trades", "big").webhook == webhook
     api.patch(BIG, 422, fire=None)
     api.patch(f"{TRIGGERS}/absent", 404, enabled=False)
 
@@ -85,18 +85,18 @@ def test_a_trigger_that_no_longer_fits_shows_error_and_can_be_disabled(api):
     api.patch(BIG, 422, enabled=True)
 
 
-def test_revisions_outlive_the_trigger_and_its_source(api):
+def test_revisions_outlive_the_trigger_and_its_source(api, store, table):
     api.put(BIG, fire="id > 1")
     api.put(BIG, fire="id > 2")
     api.delete(BIG)
     api.put(BIG, fire="id > 3")
-    first, *_, second = (each.id for each in triggers.changes("trades", 0, 4))
-    assert triggers.revision("trades", "big", second, 1).fire == "id > 3"
-    assert triggers.revision("trades", "big", first, 2).fire == "id > 2"
-    assert triggers.revision("trades", "big", second, 2) is None
-    log = [table.get(triggers.change_key("trades", n)) for n in (1, 2, 3, 4)]
+    first, *_, second = (each.id for each in store.triggers.changes("trades", 0, 4))
+    assert store.triggers.revision("trades", "big", second, 1).fire == "id > 3"
+    assert store.triggers.revision("trades", "big", first, 2).fire == "id > 2"
+    assert store.triggers.revision("trades", "big", second, 2) is None
+    log = [table.get((f"changes#trades#{n}", f"{n:018}")) for n in (1, 2, 3, 4)]
     assert ["expires" in item for item in log] == [True, True, True, False]
-    first, *_, last = triggers.changes("trades", 0, 4)
+    first, *_, last = store.triggers.changes("trades", 0, 4)
     assert first.id != last.id
 
     api.delete("/sources/trades")
@@ -105,23 +105,31 @@ def test_revisions_outlive_the_trigger_and_its_source(api):
     api.get(f"{TRIGGERS}/never/revisions", 404)
 
 
-def test_its_own_destination_follows_a_trigger(api):
+def test_its_own_destination_follows_a_trigger(api, store, table):
     secret = api.put(BIG, fire=FIRE, webhook=HOOK)["secret"]
-    id = triggers.get("trades", "big").destination_id
+    id = store.triggers.get("trades", "big").destination_id
 
     assert api.patch(BIG, webhook=f"{HOOK}2")["secret"] is None
-    assert (destinations.get(id).url, destinations.get(id).secret) == (f"{HOOK}2", secret)
+    assert (store.destinations.get(id).url, store.destinations.get(id).secret) == (
+        f"{HOOK}2",
+        secret,
+    )
 
     rotated = api.post(f"{BIG}/rotate-secret")["secret"]
-    assert (destinations.get(id).secret, destinations.get(id).old_secret) == (rotated, secret)
+    assert (store.destinations.get(id).secret, store.destinations.get(id).old_secret) == (
+        rotated,
+        secret,
+    )
 
     api.patch(BIG, webhook=None)
     api.post(f"{BIG}/rotate-secret", 409)
-    assert "expires" not in table.get(destinations.key(id))  # its open alerts will CLEAR there
-    assert api.patch(BIG, webhook=HOOK)["secret"] == destinations.get(id).secret != rotated
+    assert "expires" not in table.get(
+        (f"destination#{id}", "destination")
+    )  # its open alerts will CLEAR there
+    assert api.patch(BIG, webhook=HOOK)["secret"] == store.destinations.get(id).secret != rotated
 
     api.delete(BIG)
-    assert "expires" in table.get(destinations.key(id))
+    assert "expires" in table.get((f"destination#{id}", "destination"))
 
 
 def test_pages_are_in_order_and_stay_small_enough_to_send(api, monkeypatch):
@@ -134,7 +142,7 @@ def test_pages_are_in_order_and_stay_small_enough_to_send(api, monkeypatch):
     assert [each["name"] for each in api.all(TRIGGERS)] == names
 
 
-def test_racing_requests_each_get_their_own_answer_and_a_number_in_the_log(api, reader):
+def test_racing_requests_each_get_their_own_answer_and_a_number_in_the_log(api, reader, store):
     api.put(BIG, fire=FIRE, webhook=HOOK)
 
     def create(n):
@@ -146,28 +154,28 @@ def test_racing_requests_each_get_their_own_answer_and_a_number_in_the_log(api, 
 
     with ThreadPoolExecutor(12) as threads:
         assert sorted(threads.map(create, range(12))) == [201] * 6 + [409] * 6
-    assert [each.change for each in triggers.changes("trades", 0, 20)] == list(range(1, 8))
-    assert sources.get("trades").triggers == 7
+    assert [each.change for each in store.triggers.changes("trades", 0, 20)] == list(range(1, 8))
+    assert store.sources.get("trades").triggers == 7
 
 
 @pytest.mark.parametrize("repeated", [False, True])
-def test_a_write_whose_reply_is_lost_is_no_conflict(api, monkeypatch, repeated):
+def test_a_write_whose_reply_is_lost_is_no_conflict(api, monkeypatch, repeated, store, table):
     write = table.write
 
-    def lose_the_reply(*actions):
-        write(*actions)
+    def lose_the_reply(actions):
+        write(actions)
         if repeated:
-            write(*actions)
-        raise ReadTimeoutError(endpoint_url="emulator")
+            write(actions)
+        raise Unavailable("the reply was lost")
 
     monkeypatch.setattr(table, "write", lose_the_reply)
     assert api.post(TRIGGERS, 201, name="big", fire=FIRE, webhook=HOOK)["secret"]
-    assert sources.get("trades").changes == 1
+    assert store.sources.get("trades").changes == 1
 
 
-def test_a_full_source_refuses_only_new_triggers(api):
+def test_a_full_source_refuses_only_new_triggers(api, store, table):
     api.put(BIG, fire=FIRE)
-    table.write(sources.count(sources.get("trades"), 1, edits.MAX_TRIGGERS))
+    table.write([set_counters(store.sources.get("trades"), 1, edits.MAX_TRIGGERS)])
     assert "at most 100,000" in api.post(TRIGGERS, 422, name="more", fire=FIRE)["detail"]
     more = {"source": "trades", "name": "more", "fire": FIRE}
     assert "at most 100,000" in api.post("/apply", 422, triggers=[more])["detail"]

@@ -1,35 +1,32 @@
 import pytest
 
-from fireclear.local import pollers, template
-from fireclear.settings import settings
+from fireclear.local import pollers
 
 
 @pytest.fixture
-def handler(resources, monkeypatch):
-    monkeypatch.setenv("POWERTOOLS_METRICS_DISABLED", "true")
-    return template.handler("deliver").handler
-
-
-@pytest.fixture
-def worker(handler):
-    with pollers.polling(handler):
+def worker(runtime):
+    with pollers.polling(runtime):
         yield
 
 
 @pytest.fixture
-def short_claims(resources, monkeypatch):
-    monkeypatch.setenv("FIRECLEAR_WEBHOOK_SECONDS", "1")
-    settings.cache_clear()
+def runtime(parts, request):
+    """A test that takes `short_claims` gets claims of under two seconds."""
+    return parts.runtime(webhook_seconds=1 if "short_claims" in request.fixturenames else 10)
 
 
 @pytest.fixture
-def step(handler):
+def short_claims():
+    """Read by `runtime`."""
+
+
+@pytest.fixture
+def step(runtime):
     """Handle one batch from a queue, for a test that decides when things happen."""
 
-    def step(queue="delivery_queue"):
-        url = getattr(settings(), queue)
-        if records := pollers.receive(url):
-            pollers.invoke(handler, url, records)
-        return len(records)
+    def step(queue="delivery"):
+        if messages := pollers.receive(runtime, queue):
+            pollers.invoke(runtime, queue, messages)
+        return len(messages)
 
     return step

@@ -10,13 +10,12 @@ from itertools import cycle
 import pytest
 
 from fireclear import clock
-from fireclear.backends.aws import clients
 from fireclear.delivery import dead_letters
+from fireclear.errors import StoreError
 from fireclear.local import pollers
 from fireclear.model.mutes import Mute, MuteSpec
-from fireclear.settings import settings
-from fireclear.store import mutes, queues
-from tests.support.deliveries import Emitter, dead_letter_queue, delivery, publish, queued
+from fireclear.store import queues
+from tests.support.deliveries import Emitter, client, dead_letter_queue, delivery, publish, queued
 
 ROWS = 4
 
@@ -24,9 +23,9 @@ ROWS = 4
 class Faults:
     """Fails the workers' AWS calls, before or after they take effect."""
 
-    def __init__(self, chance):
+    def __init__(self, runtime, chance):
         self.random, self.on, self.struck = chance, True, Counter()
-        self.hooks = [clients.client(service).meta.events for service in ("sqs", "dynamodb")]
+        self.hooks = [client(runtime, service).meta.events for service in ("sqs", "dynamodb")]
 
     def strike(self, event_name, **_):
         in_worker = threading.current_thread() is not threading.main_thread()
@@ -47,63 +46,57 @@ class Faults:
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_no_event_is_lost_or_out_of_order(seed, handler, receiver, monkeypatch):
-    chance, skipped = random.Random(seed), [0]
+def test_no_event_is_lost_or_out_of_order(seed, receiver, monkeypatch, store, runtime, parts):
+    chance = random.Random(seed)
     # Time jumps between rounds, and every message that is left comes back in the next one.
-    monkeypatch.setattr(clock, "now", lambda now=clock.now: now() + skipped[0])
     monkeypatch.setattr(queues, "_LONGEST_WAIT", 0)
     receiver.answer = lambda request: chance.choice([200] * 8 + [503, 503, None, 410])
-    high = Emitter(receiver.url, max_per_minute=30_000 if seed % 2 else None)
+    high = Emitter(runtime, receiver.url, max_per_minute=30_000 if seed % 2 else None)
     kinds = [cycle(["FIRE", "CLEAR"]) for _ in range(ROWS)]
     emitted, on_the_bus = [], []
 
     def work(queue, records):
-        with suppress(TimeoutError, RuntimeError):
-            pollers.invoke(handler, queue, records)
+        with suppress(StoreError):
+            pollers.invoke(runtime, queue, records)
 
     def run_a_round():
         batches = []
-        for queue in settings().delivery_queue, settings().retry_queue:
-            records, cut = pollers.receive(queue), chance.randrange(10)
+        for queue in queues.QUEUES:
+            records, cut = pollers.receive(runtime, queue), chance.randrange(10)
             batches += [(queue, part) for part in (records[:cut], records[cut:]) if part]
         with ThreadPoolExecutor(4) as workers:
             for done in [workers.submit(work, *each) for each in batches]:
                 done.result()
-        for queue, records in batches:
-            entries = [
-                {"Id": str(n), "ReceiptHandle": each["receiptHandle"], "VisibilityTimeout": 0}
-                for n, each in enumerate(records)
-            ]
-            clients.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=entries)
-        skipped[0] += chance.choice([0, 2, 20]) * clock.SECOND
+        store.wake_ups.postpone({each: 0 for _, records in batches for each in records})
+        parts.skip(chance.choice([0, 2, 20]) * clock.SECOND)
 
-    with Faults(chance) as faults:
+    with Faults(runtime, chance) as faults:
         for turn in range(25):
             rows = chance.choices(range(ROWS), k=chance.randrange(6))
             emitted += (new := high.record([(row, next(kinds[row])) for row in rows]))
             on_the_bus += new + chance.sample(new, len(new) // 3)
             chance.shuffle(on_the_bus)
-            publish([on_the_bus.pop() for _ in range(chance.randint(0, len(on_the_bus)))])
+            publish(runtime, [on_the_bus.pop() for _ in range(chance.randint(0, len(on_the_bus)))])
             if turn == 10:
-                mutes.save(Mute.new(MuteSpec(trigger="high", until="30s")))
+                store.mutes.save(Mute.new(MuteSpec(trigger="high", until="30s"), runtime.now()))
             if turn % 4 == 0:
                 faults.on = False
-                dead_letters.replay_all()
+                dead_letters.replay_all(runtime)
                 faults.on = True
             run_a_round()
-    publish(on_the_bus)
+    publish(runtime, on_the_bus)
     for _ in range(400):
-        if not queued():
+        if not queued(runtime):
             break
         run_a_round()
 
     assert faults.struck["before-call"] and faults.struck["after-call"]
-    outcomes = {event["event_id"]: delivery(event)["outcome"] for event in emitted}
+    outcomes = {event["event_id"]: delivery(runtime, event)["outcome"] for event in emitted}
     assert "pending" not in outcomes.values()
-    assert queued() == 0
+    assert queued(runtime) == 0
     accepted = {event["event_id"] for event in receiver.events}
-    dead = {event["event_id"] for event in dead_letter_queue()}
-    listed = {event["event_id"] for event in dead_letters.page(None, None, 1000)[0]}
+    dead = {event["event_id"] for event in dead_letter_queue(runtime)}
+    listed = {event["event_id"] for event in dead_letters.page(runtime.store, None, None, 1000)[0]}
     assert {id for id in outcomes if outcomes[id] == "delivered"} <= accepted
     assert {id for id in outcomes if outcomes[id] == "dead_lettered"} == listed <= dead
     assert {id for id in outcomes if outcomes[id] == "superseded"} <= dead

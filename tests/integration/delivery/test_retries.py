@@ -1,17 +1,17 @@
 import time
+from dataclasses import replace
 
 import pytest
 from standardwebhooks import Webhook
 
 from fireclear import clock
-from fireclear.backends.aws import clients
 from fireclear.delivery import dead_letters, test_event
 from fireclear.errors import Conflict, Invalid, NotFound
 from fireclear.model.destinations import DestinationSpec
 from fireclear.model.triggers import Trigger
-from fireclear.store import destinations, sources, table, triggers
 from tests.support.deliveries import (
     Emitter,
+    client,
     dead_letter_queue,
     delivery,
     flaps,
@@ -26,39 +26,43 @@ def ids(events):
     return [event["event_id"] for event in events]
 
 
-def listed(source=None, trigger=None, limit=100):
-    found, cursor = dead_letters.page(source, trigger, limit)
+def listed(runtime, source=None, trigger=None, limit=100):
+    found, cursor = dead_letters.page(runtime.store, source, trigger, limit)
     while cursor:
-        more, cursor = dead_letters.page(source, trigger, limit, cursor)
+        more, cursor = dead_letters.page(runtime.store, source, trigger, limit, cursor)
         found += more
     return found
 
 
-def test_a_retry_after_a_rotation_has_the_same_id_and_verifies_with_either_secret(step, receiver):
-    high = Emitter(receiver.url)
+def test_a_retry_after_a_rotation_has_the_same_id_and_verifies_with_either_secret(
+    step, receiver, runtime
+):
+    high = Emitter(runtime, receiver.url)
     old = high.destination.secret
     receiver.answer = lambda request: 500
     fire = high.fire(note="naïve 🔥")
     step()
-    high.change(high.destination.rotated())
+    high.change(high.destination.rotated(clock.now()))
     receiver.answer = lambda request: 204
-    until(lambda: step("retry_queue") and receiver.accepted)
+    until(lambda: step("retry") and receiver.accepted)
     first, second = receiver.requests
     assert first.headers["webhook-id"] == second.headers["webhook-id"] == fire["event_id"]
     assert first.body == second.body
     assert int(second.headers["webhook-timestamp"]) > int(first.headers["webhook-timestamp"])
     for secret in old, high.destination.secret:
         assert Webhook(secret).verify(second.body, second.headers) == fire
-    assert [each["status"] for each in delivery(fire)["attempts"]] == [500, 204]
+    assert [each["status"] for each in delivery(runtime, fire)["attempts"]] == [500, 204]
 
 
-def test_a_deleted_destination_still_gets_its_retry_and_its_clears(worker, receiver):
-    high = Emitter(receiver.url)
+def test_a_deleted_destination_still_gets_its_retry_and_its_clears(
+    worker, receiver, store, runtime
+):
+    high = Emitter(runtime, receiver.url)
     high.emit([(1, "FIRE"), (2, "FIRE")])
     receiver.wait_for(2)
     receiver.answer = lambda request: 503
-    waiting(retried := high.fire(3), "retry")
-    table.write(*destinations.delete(high.destination))
+    waiting(runtime, retried := high.fire(3), "retry")
+    store.destinations.delete(high.destination)
     clears = high.emit([(row, "CLEAR") for row in (1, 2, 3)])
     receiver.answer = lambda request: 200
     assert sorted(ids(receiver.wait_for(6)[2:])) == sorted(ids([retried, *clears]))
@@ -66,101 +70,109 @@ def test_a_deleted_destination_still_gets_its_retry_and_its_clears(worker, recei
         Webhook(high.destination.secret).verify(request.body, request.headers)
 
 
-def test_a_pending_retry_goes_to_the_corrected_url(worker, receiver):
+def test_a_pending_retry_goes_to_the_corrected_url(worker, receiver, runtime):
     receiver.answer = lambda request: 200 if request.path == "/hook" else 404
-    high = Emitter(f"{receiver.url}/wrong")
-    waiting(fire := high.fire(), "retry")
-    high.change(high.destination.revised(DestinationSpec(url=receiver.url)))
+    high = Emitter(runtime, f"{receiver.url}/wrong")
+    waiting(runtime, fire := high.fire(), "retry")
+    high.change(high.destination.revised(DestinationSpec(url=receiver.url), clock.now()))
     assert receiver.wait_for(1) == [fire]
 
 
-def test_retry_after_sets_the_next_attempt(step, receiver):
+def test_retry_after_sets_the_next_attempt(step, receiver, runtime):
     receiver.answer = lambda request: (429, {"Retry-After": "7200"})
-    before, fire = clock.now(), Emitter(receiver.url).fire()
+    before, fire = clock.now(), Emitter(runtime, receiver.url).fire()
     step()
-    assert delivery(fire)["next_attempt_at"] >= clock.iso(before + 7200 * clock.SECOND)
-    assert queued() == 1
+    assert delivery(runtime, fire)["next_attempt_at"] >= clock.iso(before + 7200 * clock.SECOND)
+    assert queued(runtime) == 1
 
 
-def test_gone_is_a_dead_letter_at_once_and_the_next_event_goes_on(worker, receiver):
+def test_gone_is_a_dead_letter_at_once_and_the_next_event_goes_on(worker, receiver, runtime):
     receiver.answer = lambda request: 410 if request.json["event_type"] == "FIRE" else 200
-    fire, clear = Emitter(receiver.url).emit(flaps(1), text="\ufffe is not legal XML")
+    fire, clear = Emitter(runtime, receiver.url).emit(flaps(1), text="\ufffe is not legal XML")
     assert receiver.wait_for(1) == [clear]
-    assert dead_letter_queue() == [fire | {"cause": "the receiver answered 410"}]
-    [letter] = listed()
+    assert dead_letter_queue(runtime) == [fire | {"cause": "the receiver answered 410"}]
+    [letter] = listed(runtime)
     assert (letter["event_id"], letter["cause"]) == (fire["event_id"], "the receiver answered 410")
     assert letter["delivery"]["attempt_count"] == 1
 
 
-def test_events_that_waited_out_retry_for_together_get_one_attempt_each(worker, receiver):
+def test_events_that_waited_out_retry_for_together_get_one_attempt_each(worker, receiver, runtime):
     receiver.answer = lambda request: 503
-    emitted = Emitter(receiver.url, retry_for="1s").emit(flaps(2))
-    assert "retry_for is 1s" in settled(emitted[-1])["cause"]
-    assert [delivery(event)["attempt_count"] for event in emitted[1:]] == [1, 1, 1]
-    assert ids(dead_letter_queue()) == ids(listed()) == ids(emitted)
+    emitted = Emitter(runtime, receiver.url, retry_for="1s").emit(flaps(2))
+    assert "retry_for is 1s" in settled(runtime, emitted[-1])["cause"]
+    assert [delivery(runtime, event)["attempt_count"] for event in emitted[1:]] == [1, 1, 1]
+    assert ids(dead_letter_queue(runtime)) == ids(listed(runtime)) == ids(emitted)
 
 
-def test_an_event_that_came_late_in_an_outage_gets_its_own_retry_for(step, receiver):
+def test_an_event_that_came_late_in_an_outage_gets_its_own_retry_for(step, receiver, runtime):
     receiver.answer = lambda request: 503
-    high = Emitter(receiver.url, retry_for="1s")
+    high = Emitter(runtime, receiver.url, retry_for="1s")
     fire = high.fire()
     step()
     clear = high.clear()
     step()
-    until(lambda: step("retry_queue") and delivery(clear)["attempts"])
-    assert delivery(fire)["outcome"] == "dead_lettered"
-    assert delivery(clear)["waiting_for"] == "retry"
+    until(lambda: step("retry") and delivery(runtime, clear)["attempts"])
+    assert delivery(runtime, fire)["outcome"] == "dead_lettered"
+    assert delivery(runtime, clear)["waiting_for"] == "retry"
 
 
-def test_dead_letters_are_paged_and_filtered(worker, receiver):
+def test_dead_letters_are_paged_and_filtered(worker, receiver, runtime):
     receiver.answer = lambda request: 410
-    high = Emitter(receiver.url).emit([(row, "FIRE") for row in range(5)])
-    low = Emitter(receiver.url, name="low").emit([(row, "FIRE") for row in range(2)])
-    until(lambda: len(listed()) == 7)
-    assert ids(listed(limit=2)) == ids(listed("positions", limit=3)) == ids(high + low)
-    assert ids(listed("positions", "low")) == ids(low)
-    assert listed("trades") == []
+    high = Emitter(runtime, receiver.url).emit([(row, "FIRE") for row in range(5)])
+    low = Emitter(runtime, receiver.url, name="low").emit([(row, "FIRE") for row in range(2)])
+    until(lambda: len(listed(runtime)) == 7)
+    assert (
+        ids(listed(runtime, limit=2))
+        == ids(listed(runtime, "positions", limit=3))
+        == ids(high + low)
+    )
+    assert ids(listed(runtime, "positions", "low")) == ids(low)
+    assert listed(runtime, "trades") == []
 
 
-def test_replay_sends_an_alerts_dead_letters_in_order_and_empties_the_list(worker, receiver):
+def test_replay_sends_an_alerts_dead_letters_in_order_and_empties_the_list(
+    worker, receiver, runtime
+):
     receiver.answer = lambda request: 410
-    emitted = Emitter(receiver.url).emit(flaps(12))
-    settled(emitted[-1])
+    emitted = Emitter(runtime, receiver.url).emit(flaps(12))
+    settled(runtime, emitted[-1])
     receiver.answer = lambda request: 200
-    assert dead_letters.replay(ids(emitted)[::-1]).queued == ids(emitted)
-    until(lambda: listed() == [] and queued() == 0)
+    assert dead_letters.replay(runtime.store, ids(emitted)[::-1]).queued == ids(emitted)
+    until(lambda: listed(runtime) == [] and queued(runtime) == 0)
     assert [each.json for each in receiver.accepted] == emitted
 
 
-def test_a_replay_goes_ahead_of_a_later_event_that_is_waiting(worker, receiver):
-    high = Emitter(receiver.url)
+def test_a_replay_goes_ahead_of_a_later_event_that_is_waiting(worker, receiver, runtime):
+    high = Emitter(runtime, receiver.url)
     receiver.answer = lambda request: 410
-    settled(fire := high.fire())
+    settled(runtime, fire := high.fire())
     receiver.answer = lambda request: (503, {"Retry-After": "3600"})
-    waiting(clear := high.clear(), "retry")
+    waiting(runtime, clear := high.clear(), "retry")
     receiver.answer = lambda request: 200
-    assert dead_letters.replay_all().queued == ids([fire])
-    assert settled(fire)["outcome"] == "delivered"
-    assert delivery(clear)["waiting_for"] == "retry"
+    assert dead_letters.replay_all(runtime).queued == ids([fire])
+    assert settled(runtime, fire)["outcome"] == "delivered"
+    assert delivery(runtime, clear)["waiting_for"] == "retry"
     assert receiver.events == [fire]
 
 
-def test_replay_supersedes_what_a_later_event_overtook_unless_it_is_forced(worker, receiver):
+def test_replay_supersedes_what_a_later_event_overtook_unless_it_is_forced(
+    worker, receiver, runtime
+):
     receiver.answer = lambda request: 410 if request.json["event_type"] == "FIRE" else 200
-    fire, clear = Emitter(receiver.url).emit(flaps(1))
-    settled(clear)
+    fire, clear = Emitter(runtime, receiver.url).emit(flaps(1))
+    settled(runtime, clear)
     receiver.answer = lambda request: 200
-    assert dead_letters.replay_all().superseded == ids([fire])
-    assert settled(fire)["outcome"] == "superseded"
-    assert (receiver.events, listed()) == ([clear], [])
-    assert dead_letters.replay(ids([fire]), force=True).queued == ids([fire])
+    assert dead_letters.replay_all(runtime).superseded == ids([fire])
+    assert settled(runtime, fire)["outcome"] == "superseded"
+    assert (receiver.events, listed(runtime)) == ([clear], [])
+    assert dead_letters.replay(runtime.store, ids([fire]), force=True).queued == ids([fire])
     assert receiver.wait_for(2) == [clear, fire]
 
 
 def test_replay_supersedes_what_was_overtaken_by_a_delivery_that_went_unrecorded(
-    short_claims, step, receiver
+    short_claims, step, receiver, runtime
 ):
-    high, hooks = Emitter(receiver.url), clients.client("dynamodb").meta.events
+    high, hooks = Emitter(runtime, receiver.url), client(runtime, "dynamodb").meta.events
     receiver.answer = lambda request: 410
     fire = high.fire()
     step()
@@ -172,35 +184,35 @@ def test_replay_supersedes_what_was_overtaken_by_a_delivery_that_went_unrecorded
     receiver.answer = lambda request: 200
     clear = high.clear()
     hooks.register("before-call.*.TransactWriteItems", fail)  # the claim is a lone write
-    with pytest.raises(RuntimeError):
-        step()
-    dead_letters.replay_all()
-    until(lambda: step("retry_queue") + step() and not queued())
+    step()
+    assert delivery(runtime, clear)["outcome"] == "pending"
+    dead_letters.replay_all(runtime)
+    until(lambda: step("retry") + step() and not queued(runtime))
     assert receiver.events == [clear]
-    assert delivery(fire)["outcome"] == "superseded"
+    assert delivery(runtime, fire)["outcome"] == "superseded"
 
 
-def test_a_replay_that_fails_again_is_listed_again_with_a_bounded_record(worker, receiver):
+def test_a_replay_that_fails_again_is_listed_again_with_a_bounded_record(worker, receiver, runtime):
     receiver.answer = lambda request: 410
-    settled(fire := Emitter(receiver.url).fire())
-    [first] = delivery(fire)["attempts"]
+    settled(runtime, fire := Emitter(runtime, receiver.url).fire())
+    [first] = delivery(runtime, fire)["attempts"]
     for _ in range(21):
-        dead_letters.replay_all()
-        settled(fire)
-    [letter] = listed()
+        dead_letters.replay_all(runtime)
+        settled(runtime, fire)
+    [letter] = listed(runtime)
     assert letter["delivery"]["attempt_count"] == 22
     assert len(letter["delivery"]["attempts"]) == 20
     assert letter["delivery"]["attempts"][0] == first
 
 
-def test_replay_refuses_what_is_not_a_dead_letter_and_changes_nothing(worker, receiver):
+def test_replay_refuses_what_is_not_a_dead_letter_and_changes_nothing(worker, receiver, runtime):
     receiver.answer = lambda request: 200 if request.json["event_type"] == "FIRE" else 410
-    fire, clear = Emitter(receiver.url).emit(flaps(1))
-    settled(clear)
+    fire, clear = Emitter(runtime, receiver.url).emit(flaps(1))
+    settled(runtime, clear)
     for other, error in (fire["event_id"], Conflict), ("abc-1", NotFound), ("abc", Invalid):
         with pytest.raises(error, match=other):
-            dead_letters.replay([clear["event_id"], other])
-    assert delivery(clear)["outcome"] == "dead_lettered"
+            dead_letters.replay(runtime.store, [clear["event_id"], other])
+    assert delivery(runtime, clear)["outcome"] == "dead_lettered"
 
 
 def trigger_for(emitter):
@@ -208,20 +220,23 @@ def trigger_for(emitter):
     return Trigger(name="t", fire="a > 1", id="t", source="trades", destination_id=destination_id)
 
 
-def test_a_test_event_is_marked_signed_and_tried_once(worker, receiver):
-    high = Emitter(receiver.url)
-    assert test_event.send(trigger_for(high), {}, {"a": 2})["delivery"]["outcome"] == "delivered"
+def test_a_test_event_is_marked_signed_and_tried_once(worker, receiver, runtime):
+    high = Emitter(runtime, receiver.url)
+    assert (
+        test_event.send(runtime, trigger_for(high), {}, {"a": 2})["delivery"]["outcome"]
+        == "delivered"
+    )
     [request] = receiver.requests
     assert Webhook(high.destination.secret).verify(request.body, request.headers)["test"] is True
     receiver.answer = lambda request: 500
-    failed = test_event.send(trigger_for(high), {}, {"a": 2})["delivery"]
+    failed = test_event.send(runtime, trigger_for(high), {}, {"a": 2})["delivery"]
     assert (failed["outcome"], failed["cause"]) == ("failed", "the receiver answered 500")
-    assert dead_letter_queue() == listed() == []
+    assert dead_letter_queue(runtime) == listed(runtime) == []
 
 
-def test_a_test_page_resolves_itself(worker, receiver):
-    pager = Emitter(receiver.url, format="pagerduty", routing_key="k" * 32)
-    test_event.send(trigger_for(pager), {}, {"a": 2})
+def test_a_test_page_resolves_itself(worker, receiver, runtime):
+    pager = Emitter(runtime, receiver.url, format="pagerduty", routing_key="k" * 32)
+    test_event.send(runtime, trigger_for(pager), {}, {"a": 2})
     opened, resolved = receiver.wait_for(2)
     assert opened["payload"]["summary"].startswith("TEST FIRE t")
     assert resolved == {
@@ -231,23 +246,27 @@ def test_a_test_page_resolves_itself(worker, receiver):
     }
 
 
-def test_a_slack_message_quotes_the_rule_that_was_in_force_when_it_fired(step, receiver):
-    high = Emitter(receiver.url, format="slack")
+def test_a_slack_message_quotes_the_rule_that_was_in_force_when_it_fired(
+    step, receiver, store, runtime
+):
+    high = Emitter(runtime, receiver.url, format="slack")
     first = Trigger(
         name="high", fire="price > 100", id=high.destination.id, source="positions", change=1
     )
-    second = first.model_copy(update={"fire": "price > 200", "revision": 2, "change": 2})
+    second = replace(first, fire="price > 200", revision=2, change=2)
     for old, new in (None, first), (first, second):
-        transaction = triggers.Transaction(sources.get("positions"))
-        transaction.add(old, new, [])
+        transaction = store.triggers.transaction(store.sources.get("positions"))
+        transaction.add(old, new)
         transaction.commit()
     high.fire(price=101)
     step()
     assert receiver.events[0]["text"].endswith("price = 101 | Fires when price &gt; 100")
 
 
-def test_pacing_spaces_webhooks_and_neither_loses_nor_reorders_nor_uses_retry_for(worker, receiver):
-    paced = Emitter(receiver.url, max_per_minute=600, retry_for="0")
+def test_pacing_spaces_webhooks_and_neither_loses_nor_reorders_nor_uses_retry_for(
+    worker, receiver, runtime
+):
+    paced = Emitter(runtime, receiver.url, max_per_minute=600, retry_for="0")
     start = time.time()
     emitted = paced.emit([(row, kind) for kind in ("FIRE", "CLEAR") for row in range(15)])
     arrived = receiver.wait_for(30)

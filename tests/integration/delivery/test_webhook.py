@@ -8,7 +8,6 @@ import time
 from contextlib import contextmanager, suppress
 from email.utils import formatdate
 
-import pytest
 from standardwebhooks import Webhook
 
 from fireclear import clock
@@ -16,22 +15,17 @@ from fireclear.delivery import webhook
 from fireclear.delivery.transport import Transport
 from fireclear.local.emulator import free_port
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.settings import settings
+from fireclear.settings import Settings
 from tests.support.programs import program
 from tests.support.receiver import Receiver
 
-
-@pytest.fixture(autouse=True)
-def loopback(monkeypatch):
-    monkeypatch.setenv("FIRECLEAR_ALLOWED_RANGES", "127.0.0.0/8")
-    settings.cache_clear()
-    yield
-    settings.cache_clear()
+LOOPBACK = "127.0.0.0/8"
+SETTINGS = Settings(allowed_ranges=LOOPBACK)
 
 
-def post(url, transport=None):
+def post(url, transport=None, settings=SETTINGS):
     destination = Destination.new(DestinationSpec(url=url))
-    return webhook.post(destination, "id", b"{}", transport or Transport())
+    return webhook.post(settings, destination, "id", b"{}", transport or Transport(LOOPBACK))
 
 
 @contextmanager
@@ -55,7 +49,7 @@ def test_a_webhook_is_signed_and_carries_the_destinations_headers_and_login(rece
     url = receiver.url.replace("//", "//user:p%40ss@")
     destination = Destination.new(DestinationSpec(url=url, headers={"X-Desk": "FX"}))
     for _ in range(2):
-        webhook.post(destination, "id", '{"é": 1}'.encode())
+        webhook.post(SETTINGS, destination, "id", '{"é": 1}'.encode())
     first, second = receiver.requests
     assert Webhook(destination.secret).verify(first.body, first.headers) == {"é": 1}
     assert (first.headers["x-desk"], first.headers["authorization"]) == ("FX", "Basic dXNlcjpwQHNz")
@@ -64,7 +58,7 @@ def test_a_webhook_is_signed_and_carries_the_destinations_headers_and_login(rece
 
 
 def test_a_receiver_that_restarted_gets_a_new_connection():
-    transport = Transport()
+    transport = Transport(LOOPBACK)
     with Receiver() as first:
         post(first.url, transport)
     with Receiver(port=first.port):
@@ -91,11 +85,10 @@ def test_retry_after_is_read_as_seconds_or_a_date(receiver):
     assert 3_000 < asked(formatdate(time.time() + 3_600, usegmt=True)) <= 3_600
 
 
-def test_a_reply_that_trickles_for_ever_times_out(monkeypatch):
-    monkeypatch.setenv("FIRECLEAR_WEBHOOK_SECONDS", "0.3")
-    settings.cache_clear()
+def test_a_reply_that_trickles_for_ever_times_out():
+    settings = Settings(webhook_seconds=0.3)
     with replying(b"HTTP/1.1 200 OK\r\nx: ", b"x", pause=0.05) as url:
-        assert post(url)[0].error == "no answer within 0.3 s"
+        assert post(url, None, settings)[0].error == "no answer within 0.3 s"
 
 
 def test_an_endless_body_is_not_read():
@@ -123,10 +116,12 @@ def test_the_certificate_is_checked_against_the_hosts_name(tmp_path):
     def resolve(host):
         return ["127.0.0.1"]
 
-    trusting = Transport(resolve, trusted=lambda: ssl.create_default_context(cafile=certificate))
+    trusting = Transport(
+        LOOPBACK, resolve, trusted=lambda: ssl.create_default_context(cafile=certificate)
+    )
     with Receiver(tls=tls) as receiver:
         url = f"https://hooks.test:{receiver.port}/"
         assert post(url, trusting)[0].error is None
         assert "mismatch" in post(url.replace("hooks", "other"), trusting)[0].error
-        assert "certificate verify failed" in post(url, Transport(resolve))[0].error
+        assert "certificate verify failed" in post(url, Transport(LOOPBACK, resolve))[0].error
     assert len(receiver.requests) == 1

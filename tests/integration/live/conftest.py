@@ -12,7 +12,6 @@ import uvloop
 
 from fireclear.config.model import Config
 from fireclear.service.apply import apply
-from fireclear.settings import settings
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
 from fireclear.web.live.hub import Hub
@@ -78,16 +77,15 @@ def source(stack):
 
 
 @pytest.fixture
-def inside(resources, monkeypatch):
+def inside(parts, monkeypatch):
     """Runs a stream task and its server on a thread, for tests that must see into them."""
-    monkeypatch.setenv("FIRECLEAR_LEASE_SECONDS", "1")
-    settings.cache_clear()
+    runtime = parts.runtime(lease_seconds=1)
 
     @contextmanager
     def running(active=True, **config):
         if config:
-            apply(Config(**config), wait=0, unchecked=True)
-        task, stop, loop = StreamTask(), asyncio.Event(), uvloop.new_event_loop()
+            apply(runtime, Config(**config), wait=0, unchecked=True)
+        task, stop, loop = StreamTask(runtime), asyncio.Event(), uvloop.new_event_loop()
         hub = Hub(task)
         monkeypatch.setattr(server, "Hub", lambda _: hub)
         listener = socket.create_server(("127.0.0.1", 0))

@@ -3,7 +3,7 @@ import contextlib
 import httpx
 import psutil
 
-from fireclear.store import lease, table
+from fireclear.backends.table import Put
 from fireclear.web.live import server, session
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL, close_of, silent
@@ -85,12 +85,12 @@ def test_a_client_that_gives_no_token_is_closed(inside, monkeypatch):
                 assert close_of(client)[0] == 4408
 
 
-def test_losing_the_lease_closes_sockets_and_a_standby_takes_none(inside):
+def test_losing_the_lease_closes_sockets_and_a_standby_takes_none(inside, table):
     with inside() as one, Center(one.port, "SELECT * FROM fireclear_alerts") as subscriber:
         subscriber.load()
         with GraphQL(one.port) as idle:
-            pk, sk = lease.KEY
-            table.write(table.put({"pk": pk, "sk": sk, "owner": "b", "term": 9, "until": 2**60}))
+            lease = {"pk": "lease", "sk": "stream", "owner": "b", "term": 9, "until": 2**60}
+            table.write([Put(lease)])
             assert close_of(subscriber)[0] == close_of(idle)[0] == 1013
         until(lambda: not one.task.active)
         for client in Center(one.port), GraphQL(one.port, token=None):

@@ -3,7 +3,9 @@ import json
 import pytest
 from botocore.awsrequest import AWSResponse
 
-from fireclear.backends.aws import bus, clients
+from fireclear.backends.aws import clients
+from fireclear.backends.aws.bus import EventBridgeBus
+from fireclear.errors import StoreError
 from fireclear.model import events
 
 
@@ -16,7 +18,7 @@ def body(sequence, note=""):
 def publish():
     """Gives each request's events. `answer(event)` is an entry's error code, which a real bus
     gives and the emulator does not."""
-    hooks = clients.client("events").meta.events
+    hooks = clients.client("events", None).meta.events
 
     def run(bodies, answer=lambda event: None):
         requests = []
@@ -31,7 +33,7 @@ def publish():
 
         hooks.register("before-call.eventbridge.PutEvents", reply)
         try:
-            bus.publish(("FIRE", each) for each in bodies)
+            EventBridgeBus("bus", None).publish(("FIRE", each) for each in bodies)
         finally:
             hooks.unregister("before-call.eventbridge.PutEvents", reply)
         return requests
@@ -56,5 +58,5 @@ def test_a_row_that_the_bus_refuses_is_left_out_of_its_event(publish):
 
 
 def test_an_entry_that_keeps_failing_is_not_dropped(publish):
-    with pytest.raises(bus.Unpublished, match="AccessDenied"):
+    with pytest.raises(StoreError, match="AccessDenied"):
         publish([body(1)], lambda _: "AccessDenied")

@@ -7,7 +7,7 @@ from fireclear.delivery import guard, webhook
 from fireclear.delivery.transport import Transport
 from fireclear.errors import Invalid
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.settings import settings
+from fireclear.settings import Settings
 
 PUBLIC, PUBLIC_V6 = "93.184.216.34", "2606:2800:220:1::1"
 PRIVATE = [
@@ -19,26 +19,15 @@ PRIVATE = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def allow(monkeypatch):
-    def allow(ranges):
-        monkeypatch.setenv("FIRECLEAR_ALLOWED_RANGES", ranges)
-        settings.cache_clear()
-
-    allow("")
-    yield allow
-    settings.cache_clear()
-
-
 class Network(httpcore.NetworkBackend):
-    def __init__(self, *answers, unreachable=()):
+    def __init__(self, *answers, unreachable=(), ranges=""):
         self.answers, self.unreachable = list(answers), unreachable
         self.dialled, self.tls_names, self.written = [], [], b""
-        self.transport = Transport(lambda host: self.answers.pop(0), self)
+        self.transport = Transport(ranges, lambda host: self.answers.pop(0), self)
 
     def post(self, url):
         destination = Destination.new(DestinationSpec(url=url))
-        return webhook.post(destination, "id", b"{}", self.transport)[0]
+        return webhook.post(Settings(), destination, "id", b"{}", self.transport)[0]
 
     def connect_tcp(self, host, port, timeout=None):
         self.dialled.append(host)
@@ -66,7 +55,7 @@ def test_a_private_address_is_refused_even_beside_a_public_one(address):
     assert "not a public address" in network.post("https://hooks.test/").error
     assert network.dialled == []
     with pytest.raises(Invalid, match="not a public address"):
-        guard.check_url(f"https://[{address}]/" if ":" in address else f"https://{address}/")
+        guard.check_url(f"https://[{address}]/" if ":" in address else f"https://{address}/", "")
 
 
 @pytest.mark.parametrize("address", [PUBLIC, PUBLIC_V6, f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}"])
@@ -91,13 +80,15 @@ def test_the_next_address_is_tried_when_one_is_unreachable():
     assert network.dialled == [PUBLIC_V6, PUBLIC]
 
 
-def test_http_and_private_addresses_work_only_inside_the_allowed_ranges(allow):
-    allow("10.1.0.0/16, fd12::/16")
-    network = Network(["10.1.2.3"], ["fd12::1"], ["10.2.0.1"], [PUBLIC], ["64:ff9b::10.1.2.3"])
+def test_http_and_private_addresses_work_only_inside_the_allowed_ranges():
+    ranges = "10.1.0.0/16, fd12::/16"
+    network = Network(
+        ["10.1.2.3"], ["fd12::1"], ["10.2.0.1"], [PUBLIC], ["64:ff9b::10.1.2.3"], ranges=ranges
+    )
     errors = [network.post(f"http://{host}.test/").error for host in "abcde"]
     assert network.dialled == ["10.1.2.3", "fd12::1"]
     assert "needs https" in errors[3]
-    guard.check_url("http://inside.test/")
+    guard.check_url("http://inside.test/", ranges)
 
 
 @pytest.mark.parametrize(
@@ -115,13 +106,13 @@ def test_http_and_private_addresses_work_only_inside_the_allowed_ranges(allow):
 )
 def test_a_url_that_could_never_work_is_refused_when_it_is_saved(url):
     with pytest.raises(Invalid) as refusal:
-        guard.check_url(url)
+        guard.check_url(url, "")
     assert "hush" not in str(refusal.value)
 
 
-def test_a_local_stack_accepts_loopback_and_https(allow):
-    allow("127.0.0.0/8,::1/128")
+def test_a_local_stack_accepts_loopback_and_https():
+    ranges = "127.0.0.0/8,::1/128"
     for url in "http://localhost:3000/", "http://[::1]/", "https://hooks.test/":
-        guard.check_url(url)
+        guard.check_url(url, ranges)
     with pytest.raises(Invalid, match="must use https"):
-        guard.check_url("http://hooks.test/")
+        guard.check_url("http://hooks.test/", ranges)

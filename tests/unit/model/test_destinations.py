@@ -31,7 +31,7 @@ def test_what_is_shown_holds_no_credential():
     destination = Destination.new(DestinationSpec(url=URL, headers={"X-Key": "hush"}))
     assert destination.shown(admin=True)["url"] == "https://hooks.test:8443/path?query"
     assert destination.shown(admin=False)["url"] == "https://hooks.test:8443"
-    slack = destination.revised(DestinationSpec(url=URL, format="slack"))
+    slack = destination.revised(DestinationSpec(url=URL, format="slack"), clock.now())
     assert slack.shown(admin=True)["url"] == "https://hooks.test:8443"
     everything = f"{destination!r}{destination.shown(admin=True)}"
     assert "hush" not in everything
@@ -40,9 +40,11 @@ def test_what_is_shown_holds_no_credential():
 
 def test_an_edit_keeps_the_secret_and_a_new_secret_overlaps_the_old_for_a_day():
     first = Destination.new(DestinationSpec(url=URL))
-    assert first.revised(DestinationSpec(url=URL)) == first
-    assert first.revised(DestinationSpec(url=URL, retry_for="1h")).secret == first.secret
+    assert first.revised(DestinationSpec(url=URL), clock.now()) == first
+    assert (
+        first.revised(DestinationSpec(url=URL, retry_for="1h"), clock.now()).secret == first.secret
+    )
     given = "whsec_" + "A" * 32
-    second = first.revised(DestinationSpec(url=URL, secret=given))
+    second = first.revised(DestinationSpec(url=URL, secret=given), clock.now())
     assert second.signing_secrets(clock.now()) == [given, first.secret]
     assert second.signing_secrets(clock.now() + clock.DAY) == [given]

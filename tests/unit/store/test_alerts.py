@@ -1,8 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fireclear.backends.table import Update
 from fireclear.engine.transitions import State
-from fireclear.store import alerts, table
+from fireclear.store import alerts, history
 from fireclear.store.journal_entries import AlertState, StateChange
 
 SHOWN = b'{"key":{},"data":{},"labels":{}}'
@@ -14,22 +15,22 @@ def change(sequence, event_type, destination=None, alert_id="a", body=b"{}"):
     return StateChange(record, sequence, event_type, body, destination)
 
 
-def test_a_stale_task_neither_reopens_an_alert_nor_rewrites_its_events(resources):
+def test_a_stale_task_neither_reopens_an_alert_nor_rewrites_its_events(store, table):
     fire, clear = change(1, "FIRE", "old"), change(4, "CLEAR", "new")
-    alerts.record("prices", [fire])
-    assert len(alerts.page(["prices"], "high", 10, None)[0]) == 1
-    table.write(table.update(("event#a", table.ordered(1)), "SET #delivery = :it", it="sent"))
-    alerts.record("prices", [fire, clear])
-    alerts.record("prices", [fire])
-    assert alerts.page(["prices"], None, 10, None) == ([], None)
+    store.alerts.record("prices", [fire])
+    assert len(store.alerts.page(["prices"], "high", 10, None)[0]) == 1
+    table.write([Update(history.key("a", 1), {"delivery": "sent"})])
+    store.alerts.record("prices", [fire, clear])
+    store.alerts.record("prices", [fire])
+    assert store.alerts.page(["prices"], None, 10, None) == ([], None)
     line = [(i["previous"], i["destination"], i.get("delivery")) for i in table.query("event#a")]
     assert line == [(0, "old", "sent"), (1, "old", None)]
 
 
-def test_a_stale_count_does_not_hold_back_the_others(resources):
-    alerts.save_counts("prices", 2, {"a": 0})
-    alerts.save_counts("prices", 1, {"a": 5, "b": 7})
-    assert alerts.counts("prices", "abc") == {"a": 0, "b": 7, "c": 0}
+def test_a_stale_count_does_not_hold_back_the_others(store):
+    store.alerts.save_counts("prices", 2, {"a": 0})
+    store.alerts.save_counts("prices", 1, {"a": 5, "b": 7})
+    assert store.alerts.counts("prices", "abc") == {"a": 0, "b": 7, "c": 0}
 
 
 @given(st.lists(st.tuples(st.integers(1, 150), st.sampled_from([1, 250_000])), max_size=8))

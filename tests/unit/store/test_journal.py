@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from fireclear.rows.codec import Step
-from fireclear.store import journal, table
-from fireclear.store.journal import Fenced, Head, Journal
+from fireclear.store import items, journal
+from fireclear.store.journal import Fenced, Head
 from fireclear.store.journal_entries import Entry
 from fireclear.stream import committer, ledger
 from tests.support.timeline import Timeline
@@ -14,15 +14,21 @@ from tests.support.timeline import Timeline
 EMPTY = Entry([], {})
 
 
+def opened(store, term):
+    writer = store.journals.writer("prices", term)
+    writer.open()
+    return writer
+
+
 @pytest.mark.parametrize("seed", range(2))
-async def test_recovery_gives_the_ledger_that_was_committed(resources, monkeypatch, seed):
+async def test_recovery_gives_the_ledger_that_was_committed(monkeypatch, seed, store, table):
     monkeypatch.setattr(journal, "_PART_BYTES", 400)
     monkeypatch.setattr(ledger, "_LEAST_CHECKPOINT_WEIGHT", 150)
     chance, timeline = random.Random(seed), Timeline(fire="price > 100", clear_after="2s")
     timeline.revise("slow", fire="price > 50", fire_after="2s")
     before = ledger.Ledger("prices")
     for term in range(20):
-        recovered = committer.Committer("prices", term, asyncio.Lock())
+        recovered = committer.Committer(store, "prices", term, asyncio.Lock())
         now = recovered.ledger
         assert (now.records, now.sequence) == (before.records, before.sequence)
         for id in chance.choices(range(12), k=chance.randint(1, 8)):
@@ -32,27 +38,27 @@ async def test_recovery_gives_the_ledger_that_was_committed(resources, monkeypat
         recovered.close()
         await recovered.run(lambda why: None)
         before = now
-    kept = [item for each in table.shards("journal#prices") for item in table.query(each)]
+    kept = [item for each in items.shards("journal#prices") for item in table.query(each)]
     assert any(item.get("parts", 1) > 1 for item in kept)
-    assert not any(item["sk"] == table.ordered(1) for item in kept)
+    assert not any(item["sk"] == items.ordered(1) for item in kept)
     states = {alert: record.state for alert, record in before.records.items()}
     assert states == {alert: each.state for alert, each in timeline.journal.items()}
 
 
-def test_only_the_last_to_open_a_journal_can_commit(resources):
-    stale, _ = Journal("prices", term=1), Journal("prices", term=2)
+def test_only_the_last_to_open_a_journal_can_commit(store):
+    stale, _ = opened(store, term=1), opened(store, term=2)
     with pytest.raises(Fenced):
         stale.commit(Head(turn=1, entry=1), EMPTY)
     with pytest.raises(Fenced):
-        Journal("prices", term=1)
-    assert journal.head("prices") == Head()
+        opened(store, term=1)
+    assert store.journals.head("prices") == Head()
 
 
-def test_a_commit_can_be_repeated_until_the_next_one(resources):
-    writer, first = Journal("prices", term=1), Head(turn=1, entry=1)
+def test_a_commit_can_be_repeated_until_the_next_one(store):
+    writer, first = opened(store, term=1), Head(turn=1, entry=1)
     writer.commit(first, EMPTY)
     writer.commit(first, EMPTY)
     writer.commit(replace(first, turn=2, position="later"), None)
     with pytest.raises(Fenced):
         writer.commit(first, EMPTY)
-    assert journal.head("prices").position == "later"
+    assert store.journals.head("prices").position == "later"

@@ -41,7 +41,7 @@ class Replay:
             )
         self.schema, self._flap_window = schema, flap_window
         self._triggers = [
-            Trigger(**dict(spec), id=f"{source}/{spec.name}")
+            Trigger(**spec.written(), source=source, id=f"{source}/{spec.name}")
             for spec in config.triggers
             if spec.source == source and spec.enabled
         ]

@@ -23,7 +23,7 @@ from fireclear.conditions.syntax import Syntax, refuse
 from fireclear.conditions.terms import NUMBERS, Typed, age, elapsed, exact, typed, value_for
 from fireclear.errors import Invalid
 from fireclear.model.schema import Column, Schema, Type
-from fireclear.model.triggers import TriggerSpec
+from fireclear.model.triggers import TriggerFields
 
 # Each search reads the whole value, and one for a segment with a `_` is many times slower.
 MAX_SEARCHES = 500
@@ -66,7 +66,7 @@ def check_new(spelling: str | dict[str, Any], schema: Schema, place: str = "fire
     return condition
 
 
-def condition_faults(trigger: TriggerSpec, schema: Schema | None) -> dict[str, str]:
+def condition_faults(trigger: TriggerFields, schema: Schema | None) -> dict[str, str]:
     """What is wrong with `fire` and with `clear`. With no schema, only syntax is checked."""
     found = {}
     for place, spelling in trigger.conditions().items():

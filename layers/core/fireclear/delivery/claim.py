@@ -1,4 +1,4 @@
-"""A worker's hold on one alert's outbox: who may send, and which message must stay alive.
+"""A worker's claim on one alert's outbox: who may send, and which message must stay alive.
 
 An alert with unsettled events always has a live message. A message is deleted only once its event
 is settled, or once the outbox says that the holder answers for it. A new holder is sent before it
@@ -11,31 +11,37 @@ from secrets import token_hex
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery.together import Caller
-from fireclear.store import outbox, queues, table
-from fireclear.store.outbox import Delivery, Outbox
+from fireclear.runtime import Runtime
+from fireclear.store.history import StoredEvent
+from fireclear.store.outbox import Outbox, OutboxChange
 from fireclear.store.queues import QueueMessage, WakeUp
-from fireclear.store.table import Item, ItemKey
 
 _ABANDONED = 15 * 60 * clock.SECOND  # a holder this late was lost, as when a queue is purged
 _RENEWAL = 10 * clock.DAY  # SQS drops a message after 14 days
 
 
 class Overtaken(Exception):
-    """Someone else wrote first. The hold now has what they wrote, and must be taken again."""
+    """Someone else wrote first. The claim now has what they wrote, and must be taken again."""
 
 
 class Claim:
     def __init__(
-        self, caller: Caller, alert_id: str, stored: Outbox, messages: dict[QueueMessage, WakeUp]
+        self,
+        runtime: Runtime,
+        caller: Caller,
+        alert_id: str,
+        stored: Outbox,
+        messages: dict[QueueMessage, WakeUp],
     ) -> None:
         self._caller, self.alert_id, self._messages = caller, alert_id, messages
+        self._store, self._now = runtime.store, runtime.now
         self._stored, self.box = stored, copy(stored)
-        self._changed: dict[int, Delivery] = {}
+        self._changed: dict[int, StoredEvent] = {}
         self.kept: dict[QueueMessage, Micros] = {}  # the messages not to delete, and their waits
 
     def take(self, wanted: int, muted: int) -> bool:
         """Whether this worker is to deliver. If not, the messages have been provided for."""
-        box, now = self.box, clock.now()
+        box, now = self.box, self._now()
         mine = next((message for message in self._messages if message.id == box.holder), None)
         abandoned = now > box.until + _ABANDONED
         about_to_be_named = any(each.after == box.stamp for each in self._messages.values())
@@ -62,9 +68,9 @@ class Claim:
     @property
     def age(self) -> Micros:
         """How long the holder has been waiting."""
-        return clock.now() - self._message.sent_at
+        return self._now() - self._message.sent_at
 
-    def note(self, delivery: Delivery) -> None:
+    def note(self, delivery: StoredEvent) -> None:
         """Its record goes out with the next save."""
         self._changed[delivery.sequence] = delivery
 
@@ -87,26 +93,28 @@ class Claim:
 
     def rest(self, sequence: int, until: Micros, look_again: Micros) -> None:
         """Leave the alert to a message on the retry queue, which comes back at `look_again`."""
-        self.box.until, now = until, clock.now()
-        if self._message.retrying and self.age < _RENEWAL:
+        self.box.until, now = until, self._now()
+        if self._message.queue == "retry" and self.age < _RENEWAL:
             if self._changed or self.box != self._stored:
                 self.save()
-            self.kept = {self._message: look_again - clock.now()}
+            self.kept = {self._message: look_again - self._now()}
         else:
             wake_up = WakeUp(self.alert_id, sequence, after=self._stored.stamp)
-            self.save(self._caller.ask(queues.wake_later, (wake_up, look_again - now)))
+            self.save(
+                self._caller.ask(self._store.wake_ups.send_later, (wake_up, look_again - now))
+            )
 
     def _write(self) -> bool:
         self.box.version = self._stored.version + 1
-        write = outbox.write(self.alert_id, self.box, list(self._changed.values()))
-        if not self._caller.ask(outbox.write_each, write):
+        write = OutboxChange(self.alert_id, self.box, list(self._changed.values()))
+        if not self._caller.ask(self._store.outboxes.write_each, write):
             return False
         self._stored = copy(self.box)
         self._changed.clear()
         return True
 
     def _latest(self) -> Outbox:
-        return outbox.from_item(self._caller.ask(read_each, outbox.key(self.alert_id)))
+        return self._caller.ask(self._store.outboxes.get_each, self.alert_id)
 
     def _adopt(self, latest: Outbox) -> None:
         self._stored, self.box = latest, copy(latest)
@@ -115,8 +123,3 @@ class Claim:
     def _overtaken(self, latest: Outbox) -> Overtaken:
         self._adopt(latest)
         return Overtaken()
-
-
-def read_each(keys: list[ItemKey]) -> list[Item | None]:
-    found = table.get_many(keys)
-    return [found.get(key) for key in keys]

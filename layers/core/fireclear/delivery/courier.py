@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -10,14 +11,13 @@ import msgspec
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.delivery import formats, pacing, retries, webhook
-from fireclear.delivery.claim import Claim, Overtaken, read_each
+from fireclear.delivery.claim import Claim, Overtaken
 from fireclear.delivery.together import Caller
 from fireclear.model.destinations import Destination
 from fireclear.model.mutes import Mute
-from fireclear.settings import settings
-from fireclear.store import destinations, outbox, queues
-from fireclear.store.outbox import Delivery, Outcome
-from fireclear.store.table import Item, ItemKey
+from fireclear.runtime import Runtime
+from fireclear.settings import Settings
+from fireclear.store.history import DeliveryRecord, Outcome, StoredEvent
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,20 @@ _MUTE_CHECKS = clock.SECOND, 15 * clock.SECOND
 _PACE_CHECK = 60 * clock.SECOND  # in case `max_per_minute` was raised
 
 
-def claim_length() -> Micros:
+def claim_length(settings: Settings) -> Micros:
     """One attempt, a little time in which to start more, and a margin for clocks that differ."""
-    return int(1.4 * settings().webhook_seconds * clock.SECOND)
+    return int(1.4 * settings.webhook_seconds * clock.SECOND)
 
 
 @dataclass
 class Courier:
+    runtime: Runtime
     caller: Caller
     claim: Claim
-    woken: list[Delivery]  # the events that the messages name, in order
+    woken: list[StoredEvent]  # the events that the messages name, in order
     mutes: list[Mute]
-    read: dict[ItemKey, Item]  # what was read for the whole batch
+    destinations: dict[str, Destination]  # those read for the whole batch
+    slots: Callable[[list[pacing.Ask]], Sequence[pacing.Slot]]
     stop_at: Micros  # no turn but the first starts after this
     counts: Counter[str]
 
@@ -56,25 +58,25 @@ class Courier:
             except Overtaken:
                 known = []
 
-    def _deliver(self, known: list[Delivery]) -> None:
-        self._ahead: list[Delivery] = []  # the events after `settled`, with none missing
+    def _deliver(self, known: list[StoredEvent]) -> None:
+        self._ahead: list[StoredEvent] = []  # the events after `settled`, with none missing
         for delivery in known:
-            if delivery.item["previous"] <= self._last_read() < delivery.sequence:
+            if delivery.previous <= self._last_read() < delivery.sequence:
                 self._ahead.append(delivery)
         while self._turn():
             self.claim.save()
             box = self.claim.box
             if box.finished:
                 return
-            if clock.now() > self.stop_at:
-                now = clock.now()
+            if self.runtime.now() > self.stop_at:
+                now = self.runtime.now()
                 self.claim.rest(box.wanted, now, now)
                 return
 
     def _turn(self) -> bool:
         """Settle some events. Returns False if, instead, it has left the alert to wait."""
         self._read_ahead()
-        box, now = self.claim.box, clock.now()
+        box, now = self.claim.box, self.runtime.now()
         box.until = now
         if not (self._ahead and self._ahead[0].pending):
             return True
@@ -94,22 +96,21 @@ class Courier:
             return self._wait_for_mute(until)
         if record.waiting_for == "retry" and record.due > now:
             return self._wait(record.due)
-        key = destinations.key(first.destination)
-        if not (item := self.read.get(key) or self.caller.ask(read_each, key)):
+        if first.destination not in self.destinations:
+            self.destinations |= self.runtime.store.destinations.get_many([first.destination])
+        if not (destination := self.destinations.get(first.destination)):
             self._give_up("its destination was deleted")
             return True
-        self.read[key] = item
-        destination = destinations.from_item(item)
         return (
             self._pace(destination) if destination.max_per_minute else self._send(destination, now)
         )
 
     def _pace(self, destination: Destination) -> bool:
-        first, now, rate = self._ahead[0], clock.now(), destination.max_per_minute
+        first, now, rate = self._ahead[0], self.runtime.now(), destination.max_per_minute
         record = first.record
         in_line = record.waiting_for == "pace" and record.paced_at == rate
         if not in_line or record.due <= now:
-            at, granted = self.caller.ask(pacing.slots, pacing.Ask(destination, waited=in_line))
+            at, granted = self.caller.ask(self.slots, pacing.Ask(destination, waited=in_line))
             if granted:
                 return self._send(destination, at)
             record.waiting_for, record.due, record.paced_at = "pace", at, rate
@@ -127,7 +128,9 @@ class Courier:
             box.settled = self._ahead.pop(0).sequence
         if len(self._ahead) < 2 and (last := self._last_read()) < box.wanted:
             limit = _MOST_READ if self.counts else _RUN  # few, until the line is seen to move
-            self._ahead += outbox.following(self.claim.alert_id, last, box.wanted, limit)
+            self._ahead += self.runtime.store.history.following(
+                self.claim.alert_id, last, box.wanted, limit
+            )
             if not self._ahead:
                 box.settled = box.wanted
 
@@ -137,24 +140,29 @@ class Courier:
     def _send(self, destination: Destination, start: Micros) -> bool:
         alone = destination.max_per_minute or self._ahead[0].record.replay
         run = self._ahead[:1] if alone else self._run()
-        bodies = [formats.body(destination, delivery) for delivery in run]
+        bodies = [formats.body(self.runtime.store, destination, delivery) for delivery in run]
         box = self.claim.box
         # If we never report back, whoever comes next must assume that all of these arrived.
         tried, delivered, last = box.tried, box.delivered, run[-1].sequence
         box.tried, box.delivered = max(tried, last), max(delivered, last)
-        box.claimed, box.until = True, max(start, clock.now()) + claim_length()
+        box.claimed, box.until = (
+            True,
+            max(start, self.runtime.now()) + claim_length(self.runtime.settings),
+        )
         self.claim.save()
 
         box = self.claim.box
         box.claimed, box.tried, box.delivered = False, tried, delivered
         # An attempt that starts later than this could outlast the claim.
-        last_start = box.until - int(1.1 * settings().webhook_seconds * clock.SECOND)
-        if start > clock.now():
-            time.sleep(max(start - clock.now(), 0) / clock.SECOND)
+        last_start = box.until - int(1.1 * self.runtime.settings.webhook_seconds * clock.SECOND)
+        if start > self.runtime.now():
+            time.sleep(max(start - self.runtime.now(), 0) / clock.SECOND)
         for delivery, body in zip(run, bodies, strict=True):
-            if clock.now() > last_start:
+            if self.runtime.now() > last_start:
                 break
-            attempt, retry_after = webhook.post(destination, delivery.event.event_id, body)
+            attempt, retry_after = webhook.post(
+                self.runtime.settings, destination, delivery.event.event_id, body
+            )
             box.tried = max(box.tried, delivery.sequence)
             delivery.record.add(attempt)
             if attempt.error:
@@ -164,13 +172,13 @@ class Courier:
             self._settle("delivered")
         return True
 
-    def _run(self) -> list[Delivery]:
+    def _run(self) -> list[StoredEvent]:
         """The first event, and those behind it about which there is nothing to decide."""
         run = self._ahead[:1]
         for delivery in self._ahead[1:_RUN]:
             held = delivery.sequence <= self.claim.box.muted or self._muted_until(delivery)
-            plain = delivery.pending and delivery.record == outbox.DeliveryRecord()
-            size = sum(each.size for each in [*run, delivery])
+            plain = delivery.pending and delivery.record == DeliveryRecord()
+            size = sum(len(each.body) for each in [*run, delivery])
             if held or not plain or delivery.destination != run[0].destination or size > _RUN_BYTES:
                 break
             run.append(delivery)
@@ -187,23 +195,23 @@ class Courier:
         box.spent += attempt.took
         left = clock.duration(destination.retry_for) - box.spent
         wait = retries.wait(record.failures, retry_after, left)
-        if first.is_test or attempt.status == 410:
+        if first.event.test or attempt.status == 410:
             self._give_up(str(attempt.error))
         elif wait is None:
             self._give_up(f"{attempt.error}; gave up, as retry_for is {destination.retry_for}")
         else:
             box.spent += wait
-            record.waiting_for, record.due = "retry", clock.now() + wait
+            record.waiting_for, record.due = "retry", self.runtime.now() + wait
             self.claim.note(first)
             return self._wait(record.due)
         return True
 
     def _give_up(self, cause: str) -> None:
         first = self._ahead[0]
-        if first.is_test:
+        if first.event.test:
             self._settle("failed", cause)
             return
-        queues.dead_letter(msgspec.json.decode(first.body) | {"cause": cause})
+        self.runtime.store.dead_letters.enqueue(msgspec.json.decode(first.body) | {"cause": cause})
         log.warning("event %s is a dead letter: %s", first.event.event_id, cause)
         self._settle("dead_lettered", cause)
 
@@ -220,7 +228,7 @@ class Courier:
         return False
 
     def _wait_for_mute(self, until: Micros) -> bool:
-        first, now = self._ahead[0], clock.now()
+        first, now = self._ahead[0], self.runtime.now()
         if (first.record.waiting_for, first.record.due) != ("mute", until):
             first.record.waiting_for, first.record.due = "mute", until
             self.claim.note(first)
@@ -236,21 +244,21 @@ class Courier:
         came_and_went = _can_be_muted(first) and rest[0].sequence <= self.claim.box.muted
         return came_and_went or bool(self._muted_until(first))
 
-    def _muted_until(self, delivery: Delivery) -> Micros:
+    def _muted_until(self, delivery: StoredEvent) -> Micros:
         """0 if no mute holds it back."""
         return self._covered_until(delivery) if _can_be_muted(delivery) else 0
 
-    def _covered_until(self, delivery: Delivery) -> Micros:
+    def _covered_until(self, delivery: StoredEvent) -> Micros:
         if not self.mutes:
             return 0
         event = delivery.event
         ends = [
             m.until for m in self.mutes if m.covers(event.source, event.trigger_name, event.labels)
         ]
-        return max((end for end in ends if end > clock.now()), default=0)
+        return max((end for end in ends if end > self.runtime.now()), default=0)
 
 
-def _can_be_muted(delivery: Delivery) -> bool:
+def _can_be_muted(delivery: StoredEvent) -> bool:
     """Someone asked for a test or a replay on purpose."""
-    asked_for = delivery.is_test or delivery.record.replay
+    asked_for = delivery.event.test or delivery.record.replay
     return delivery.pending and delivery.event.event_type == "FIRE" and not asked_for

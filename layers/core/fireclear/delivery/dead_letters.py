@@ -9,17 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-
 from fireclear import clock
-from fireclear.delivery.outcomes import outcome
+from fireclear.delivery.outcomes import outcome, with_outcome
 from fireclear.errors import Conflict, Invalid, NotFound
-from fireclear.settings import settings
-from fireclear.store import dead_letters, outbox, queues, table
-from fireclear.store.history import event_key
-from fireclear.store.outbox import Delivery
+from fireclear.runtime import Runtime
+from fireclear.store.history import EventKey, StoredEvent
+from fireclear.store.outbox import Outbox, OutboxChange
 from fireclear.store.queues import WakeUp
-from fireclear.store.table import ItemKey
+from fireclear.store.store import Store
 
 MAX_REPLAY = 100  # events named in one request
 
@@ -35,65 +32,67 @@ class Replayed(NamedTuple):
 
 
 def page(
-    source: str | None, trigger_name: str | None, limit: int, cursor: str | None = None
+    store: Store,
+    source: str | None,
+    trigger_name: str | None,
+    limit: int,
+    cursor: str | None = None,
 ) -> tuple[list[dict[str, Any]], str | None]:
     """Oldest first: each event, with its `cause` and its `delivery`."""
-    items, following = dead_letters.page(source, _of(source, trigger_name), limit, cursor)
-    listed = []
-    for item in items:
-        delivery = outcome(item)
-        event = msgspec.json.decode(item["body"])
-        listed.append(event | {"cause": delivery["cause"], "delivery": delivery})
-    return listed, following
+    found, following = store.dead_letters.page(source, _of(source, trigger_name), limit, cursor)
+    return [with_outcome(each) | {"cause": each.record.cause} for each in found], following
 
 
-def replay(event_ids: Sequence[str], force: bool = False) -> Replayed:
+def replay(store: Store, event_ids: Sequence[str], force: bool = False) -> Replayed:
     """Dead letters, or events that an earlier replay superseded. Changes nothing if one is not."""
     if len(event_ids) > MAX_REPLAY:
         raise Invalid(f"name at most {MAX_REPLAY} events, or none to replay them all")
     keys = [_key(event_id) for event_id in event_ids]
-    items = table.get_many(keys)
+    items = store.history.get_many(keys)
     for event_id, key in zip(event_ids, keys, strict=True):
         if key not in items:
             raise NotFound(f"there is no event '{event_id}' in history")
-        if not _replayable(Delivery(items[key])):
+        if not _replayable(items[key]):
             became = outcome(items[key])["outcome"]
             raise Conflict(f"the event '{event_id}' is not a dead letter: it is {became}")
-    return _replay(keys, force)
+    return _replay(store, keys, force)
 
 
 def replay_all(
+    runtime: Runtime,
     source: str | None = None,
     trigger_name: str | None = None,
     force: bool = False,
     cursor: str | None = None,
 ) -> Replayed:
-    queued, superseded, deadline = [], [], clock.now() + _PATIENCE
+    queued, superseded, deadline = [], [], runtime.now() + _PATIENCE
     while True:
-        items, cursor = dead_letters.page(source, _of(source, trigger_name), MAX_REPLAY, cursor)
-        done = _replay([(item["pk"], item["sk"]) for item in items], force)
+        items, cursor = runtime.store.dead_letters.page(
+            source, _of(source, trigger_name), MAX_REPLAY, cursor
+        )
+        done = _replay(runtime.store, [each.key for each in items], force)
         queued += done.queued
         superseded += done.superseded
-        if not cursor or clock.now() > deadline:
+        if not cursor or runtime.now() > deadline:
             return Replayed(queued, superseded, cursor)
 
 
-def _replay(keys: Iterable[ItemKey], force: bool) -> Replayed:
-    lines: defaultdict[str, list[ItemKey]] = defaultdict(list)
+def _replay(store: Store, keys: Iterable[EventKey], force: bool) -> Replayed:
+    lines: defaultdict[str, list[EventKey]] = defaultdict(list)
     for key in sorted(set(keys)):
-        lines[key[0].partition("#")[2]].append(key)
+        lines[key[0]].append(key)
     result, last = Replayed([], []), {}
     while lines:
         turn = {alert_id: line[:_EVENTS_AT_ONCE] for alert_id, line in lines.items()}
         # The outboxes first: an event that is settled after they are read makes the write fail.
-        boxes = table.get_many(map(outbox.key, turn))
-        items = table.get_many(key for line in turn.values() for key in line)
+        boxes = store.outboxes.read(turn).outboxes
+        items = store.history.get_many(key for line in turn.values() for key in line)
         plans = []
         for alert_id, line in turn.items():
-            box = outbox.from_item(boxes.get(outbox.key(alert_id)))
-            found = [Delivery(items[key]) for key in line if key in items]
+            box = boxes[alert_id]
+            found = [items[key] for key in line if key in items]
             plans.append((alert_id, box, [each for each in found if _replayable(each)]))
-        made = outbox.write_each([_rewind(*plan, force) for plan in plans])
+        made = store.outboxes.write_each([_rewind(*plan, force) for plan in plans])
         for (alert_id, box, deliveries), done in zip(plans, made, strict=True):
             for each in deliveries if done else []:
                 late = each.record.replay == "ordered" and each.sequence < box.delivered
@@ -104,13 +103,11 @@ def _replay(keys: Iterable[ItemKey], force: bool) -> Replayed:
                 del lines[alert_id][:_EVENTS_AT_ONCE]
                 if not lines[alert_id]:
                     del lines[alert_id]
-    queues.wake([WakeUp(*each) for each in last.items()], settings().retry_queue)
+    store.wake_ups.send([WakeUp(*each) for each in last.items()], "retry")
     return result
 
 
-def _rewind(
-    alert_id: str, box: outbox.Outbox, deliveries: list[Delivery], force: bool
-) -> outbox.Write:
+def _rewind(alert_id: str, box: Outbox, deliveries: list[StoredEvent], force: bool) -> OutboxChange:
     # One that is pending belongs to the alert's worker, which may be sending it now.
     settled = [each for each in deliveries if not each.pending]
     for each in settled:
@@ -120,19 +117,19 @@ def _rewind(
         box.rewind = min(box.rewind or each.sequence, each.sequence)
         box.wanted = max(box.wanted, each.sequence)
     box.version += 1
-    return outbox.write(alert_id, box, settled)
+    return OutboxChange(alert_id, box, settled)
 
 
-def _replayable(delivery: Delivery) -> bool:
+def _replayable(delivery: StoredEvent) -> bool:
     record = delivery.record
     under_way = delivery.pending and record.replay is not None
     return under_way or record.outcome in ("dead_lettered", "superseded")
 
 
-def _key(event_id: str) -> ItemKey:
+def _key(event_id: str) -> EventKey:
     if not (parts := _EVENT_ID.fullmatch(event_id)):
         raise Invalid(f"'{event_id[:100]}' is not an event id")
-    return event_key(parts[1], int(parts[2]))
+    return parts[1], int(parts[2])
 
 
 def _of(source: str | None, trigger_name: str | None) -> str | None:

@@ -9,8 +9,8 @@ import msgspec
 from fireclear.model.destinations import Destination
 from fireclear.model.events import Event
 from fireclear.model.triggers import Trigger
-from fireclear.store import triggers
-from fireclear.store.outbox import Delivery
+from fireclear.store.history import StoredEvent
+from fireclear.store.store import Store
 
 _SEVERITIES = ("critical", "error", "warning", "info")  # PagerDuty's
 _SLACK_FIELDS = 20  # two sections of ten
@@ -36,14 +36,14 @@ _REASONS = {
 }
 
 
-def body(destination: Destination, delivery: Delivery) -> bytes:
+def body(store: Store, destination: Destination, delivery: StoredEvent) -> bytes:
     if destination.format == "standard":
         return delivery.body
-    event, id = delivery.event, delivery.item.get("trigger", "")
-    trigger = triggers.revision(event.source, event.trigger_name, id, event.trigger_revision)
+    event, id = delivery.event, delivery.trigger_id
+    trigger = store.triggers.revision(event.source, event.trigger_name, id, event.trigger_revision)
     if destination.format == "slack":
-        return msgspec.json.encode(slack(event, trigger, delivery.is_test))
-    message = pagerduty(event, trigger, delivery.is_test)
+        return msgspec.json.encode(slack(event, trigger, event.test))
+    message = pagerduty(event, trigger, event.test)
     return msgspec.json.encode({"routing_key": destination.routing_key} | message)
 
 

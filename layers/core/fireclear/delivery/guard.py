@@ -7,7 +7,6 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 import httpx
 
 from fireclear.errors import Invalid
-from fireclear.settings import settings
 
 Address = IPv4Address | IPv6Address
 
@@ -17,7 +16,7 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 _RESERVED = [ip_network(each) for each in ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20")]
 
 
-def check_url(url: str) -> None:
+def check_url(url: str, ranges: str) -> None:
     """Raise Invalid for a URL that could never be sent to. It asks no name server."""
     try:
         parsed = httpx.URL(url)
@@ -27,16 +26,16 @@ def check_url(url: str) -> None:
     if parsed.scheme not in ("http", "https") or not host:
         raise Invalid("the URL must start with https:// and a host")
     if address := _literal(host):
-        check_address(str(address), parsed.scheme)
-    elif parsed.scheme == "http" and all(each.is_loopback for each in _allowed_ranges()):
+        check_address(str(address), parsed.scheme, ranges)
+    elif parsed.scheme == "http" and all(each.is_loopback for each in _allowed_ranges(ranges)):
         raise Invalid("the URL must use https; http is only for the ranges allowed at deploy time")
 
 
-def check_address(text: str, scheme: str) -> None:
+def check_address(text: str, scheme: str, ranges: str) -> None:
     address = ip_address(text)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
-    if any(address in network for network in _allowed_ranges()):
+    if any(address in network for network in _allowed_ranges(ranges)):
         return
     if not _is_public(address):
         raise Invalid(f"{address} is not a public address, nor in a range allowed at deploy time")
@@ -66,9 +65,8 @@ def _literal(host: str) -> Address | None:
     return None
 
 
-def _allowed_ranges() -> list[IPv4Network | IPv6Network]:
-    ranges = settings().allowed_ranges.replace(",", " ").split()
+def _allowed_ranges(ranges: str) -> list[IPv4Network | IPv6Network]:
     try:
-        return [ip_network(each, strict=False) for each in ranges]
+        return [ip_network(each, strict=False) for each in ranges.replace(",", " ").split()]
     except ValueError as error:
         raise Invalid(f"FIRECLEAR_ALLOWED_RANGES: {error}") from None

@@ -2,16 +2,21 @@
 
 from typing import Any
 
+import msgspec
+
 from fireclear import clock
-from fireclear.store.outbox import Delivery
-from fireclear.store.table import Item
+from fireclear.store.history import StoredEvent
 
 
-def outcome(item: Item) -> dict[str, Any]:
-    delivery = Delivery(item)
-    record = delivery.record
+def with_outcome(stored: StoredEvent) -> dict[str, Any]:
+    """The event, with its `delivery`."""
+    return {**msgspec.json.decode(stored.body), "delivery": outcome(stored)}
+
+
+def outcome(stored: StoredEvent) -> dict[str, Any]:
+    record = stored.record
     return {
-        "outcome": record.outcome if delivery.destination else "bus_only",
+        "outcome": record.outcome if stored.destination else "bus_only",
         "cause": record.cause,
         "waiting_for": record.waiting_for,
         "next_attempt_at": clock.iso(record.due) if record.due else None,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fireclear import clock
 from fireclear.clock import Micros
 from fireclear.model.destinations import Destination
-from fireclear.store import paces
+from fireclear.runtime import Runtime
 from fireclear.store.paces import Pace
 
 NEAR = 2 * clock.SECOND  # a worker sleeps this long at most; SQS does the longer waits
@@ -24,19 +24,19 @@ class Slot(NamedTuple):
     granted: bool  # if not, ask again at that time
 
 
-def slots(asks: Sequence[Ask]) -> list[Slot]:
+def slots(runtime: Runtime, asks: Sequence[Ask]) -> list[Slot]:
     def serve(id: str, pace: Pace) -> dict[int, Slot]:
-        now = clock.now()
+        now = runtime.now()
         return {n: slot(pace, ask, now) for n, ask in enumerate(asks) if ask.destination.id == id}
 
     found: dict[int, Slot] = {}
     for id in {ask.destination.id for ask in asks}:
-        found |= paces.change(id, partial(serve, id))
+        found |= runtime.store.paces.change(id, partial(serve, id))
     return [found[n] for n in range(len(asks))]
 
 
 def slot(pace: Pace, ask: Ask, now: Micros) -> Slot:
-    """A place in the line is not yet leave to send, or workers that came late would bunch."""
+    """A worker can come late for its reserved slot, so check the rate again before sending."""
     if pace.per_minute != (per_minute := ask.destination.max_per_minute or 1):
         pace.per_minute, pace.line = per_minute, 0  # those in the old line will ask afresh
     interval = _MINUTE // per_minute

@@ -43,11 +43,12 @@ class Transport:
 
     def __init__(
         self,
+        ranges: str,
         resolve: Callable[[str], list[str]] = resolve,
         network: httpcore.NetworkBackend | None = None,
         trusted: Callable[[], ssl.SSLContext] = _trusted,
     ) -> None:
-        self._resolve, self._trusted = resolve, trusted
+        self._ranges, self._resolve, self._trusted = ranges, resolve, trusted
         self._network = network or httpcore.SyncBackend()
         self._idle: deque[httpcore.HTTPConnection] = deque()
         self._lock = threading.Lock()
@@ -85,7 +86,7 @@ class Transport:
             origin,
             ssl_context=self._trusted() if scheme == "https" else None,
             keepalive_expiry=_IDLE_SECONDS,
-            network_backend=_Guarded(scheme, self._resolve, self._network),
+            network_backend=_Guarded(scheme, self._ranges, self._resolve, self._network),
         )
 
     def _keep(self, connection: httpcore.HTTPConnection) -> None:
@@ -100,9 +101,14 @@ class _Guarded(httpcore.NetworkBackend):
     """Resolves once, checks every address, and dials a checked one. TLS still sees the name."""
 
     def __init__(
-        self, scheme: str, resolve: Callable[[str], list[str]], network: httpcore.NetworkBackend
+        self,
+        scheme: str,
+        ranges: str,
+        resolve: Callable[[str], list[str]],
+        network: httpcore.NetworkBackend,
     ) -> None:
-        self._scheme, self._resolve, self._network = scheme, resolve, network
+        self._scheme, self._ranges = scheme, ranges
+        self._resolve, self._network = resolve, network
 
     def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.NetworkStream:
         lookup = _lookups.submit(self._resolve, host)
@@ -112,7 +118,7 @@ class _Guarded(httpcore.NetworkBackend):
             lookup.cancel()
             raise httpcore.ConnectError("the host's name did not resolve") from None
         for address in addresses:
-            guard.check_address(address, self._scheme)
+            guard.check_address(address, self._scheme, self._ranges)
         for address in addresses[:-1]:
             with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
                 return _Timed(self._network.connect_tcp(address, port, _left() / 3))

@@ -14,18 +14,23 @@ from fireclear.clock import Micros
 from fireclear.delivery.transport import Transport
 from fireclear.errors import Invalid
 from fireclear.model.destinations import Destination
-from fireclear.settings import settings
-from fireclear.store.outbox import Attempt
+from fireclear.settings import Settings
+from fireclear.store.history import Attempt
 
-_transport = Transport()
+_transport = lru_cache(Transport)
 _parsed = lru_cache(maxsize=256)(httpx.URL)
 
 
 def post(
-    destination: Destination, event_id: str, body: bytes, transport: Transport = _transport
+    settings: Settings,
+    destination: Destination,
+    event_id: str,
+    body: bytes,
+    transport: Transport | None = None,
 ) -> tuple[Attempt, Micros]:
     """The attempt, and how long the receiver asked to be left alone."""
-    start, seconds = clock.now(), settings().webhook_seconds
+    start, seconds = clock.now(), settings.webhook_seconds
+    transport = transport or _transport(settings.allowed_ranges)
     status, error, retry_after = None, None, 0
     try:
         status, headers = transport.send(_request(destination, event_id, body, start), seconds)

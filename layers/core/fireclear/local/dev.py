@@ -13,10 +13,13 @@ from botocore.exceptions import BotoCoreError
 
 from fireclear.config.model import Config
 from fireclear.errors import FireclearError, Invalid
-from fireclear.local import pollers, resources, state, template
+from fireclear.local import pollers, resources, state
 from fireclear.local.emulator import emulator, offline
 from fireclear.local.gateway import gateway, own_pages_only
+from fireclear.runtime import Runtime
 from fireclear.service.apply import Difference, apply
+from fireclear.settings import Settings
+from fireclear.store.store import Store
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
 
@@ -64,15 +67,22 @@ async def running(
     async with AsyncExitStack() as parts:
         listener = parts.enter_context(_listen(port))
         port = listener.getsockname()[1]
-        api_token, read_token = parts.enter_context(_aws(folder, aws_endpoint, port))
-        parts.enter_context(pollers.polling(template.handler("deliver").handler, _BATCH_SIZE))
+        given = os.getenv("FIRECLEAR_API_TOKEN"), os.getenv("FIRECLEAR_READ_TOKEN")
+        if given[0] and given[0] == given[1]:
+            raise Invalid("FIRECLEAR_API_TOKEN and FIRECLEAR_READ_TOKEN must differ")
+        runtime = parts.enter_context(_aws(folder, aws_endpoint, port))
+        api_token = runtime.store.tokens.ensure("admin", given[0])
+        read_token = runtime.store.tokens.ensure("read", given[1])
+        parts.enter_context(pollers.polling(runtime, _BATCH_SIZE))
 
-        stop, task = asyncio.Event(), StreamTask()
-        app = own_pages_only(server.app(task, gateway), port)
+        stop, task = asyncio.Event(), StreamTask(runtime)
+        app = own_pages_only(server.app(task, gateway(runtime)), port)
         tasks = [asyncio.create_task(task.run(stop))]
         tasks[0].add_done_callback(_stop_on_failure)
         try:
-            applied = await asyncio.to_thread(apply, config, wait=_ARMING_SECONDS, unchecked=True)
+            applied = await asyncio.to_thread(
+                apply, runtime, config, wait=_ARMING_SECONDS, unchecked=True
+            )
             tasks.append(asyncio.create_task(server.serve(app, listener, stop)))
             yield Stack(f"http://127.0.0.1:{port}", api_token, read_token, applied, task)
         finally:
@@ -95,11 +105,8 @@ def _listen(port: int) -> socket.socket:
 
 
 @contextmanager
-def _aws(folder: Path, endpoint: str | None, port: int) -> Iterator[tuple[str, str]]:
-    """Point this process at an emulator that has the stack's resources, and give its tokens."""
-    given = os.getenv("FIRECLEAR_API_TOKEN"), os.getenv("FIRECLEAR_READ_TOKEN")
-    if given[0] and given[0] == given[1]:
-        raise Invalid("FIRECLEAR_API_TOKEN and FIRECLEAR_READ_TOKEN must differ")
+def _aws(folder: Path, endpoint: str | None, port: int) -> Iterator[Runtime]:
+    """Point this process at an emulator that has the stack's resources."""
     # No profile, endpoint or key of the user's may send these calls to a real account.
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
@@ -110,20 +117,14 @@ def _aws(folder: Path, endpoint: str | None, port: int) -> Iterator[tuple[str, s
             endpoint = parts.enter_context(emulator(folder, persist=True))
         os.environ.update(offline(endpoint))
         try:
-            environment = resources.create(stack)
+            created = resources.create(stack, endpoint)
         except (BotoCoreError, ValueError) as error:
             raise FireclearError(f"no AWS emulator answers at {endpoint}: {error}") from None
         ranges = ["127.0.0.0/8", "::1/128", os.getenv("FIRECLEAR_ALLOWED_RANGES")]
-        resources.use(
-            environment
-            | {
-                "FIRECLEAR_ALLOWED_RANGES": ",".join(filter(None, ranges)),
-                "FIRECLEAR_LIVE_URL": f"ws://127.0.0.1:{port}",
-                "POWERTOOLS_METRICS_DISABLED": "true",
-                "POWERTOOLS_LOG_LEVEL": "WARNING",
-            }
+        os.environ["POWERTOOLS_LOG_LEVEL"] = "WARNING"
+        settings = Settings(
+            **created,
+            allowed_ranges=",".join(filter(None, ranges)),
+            live_url=f"ws://127.0.0.1:{port}",
         )
-        yield (
-            resources.token(environment["FIRECLEAR_API_TOKEN_SECRET"], given[0]),
-            resources.token(environment["FIRECLEAR_READ_TOKEN_SECRET"], given[1]),
-        )
+        yield Runtime(settings, Store.on_aws(settings))

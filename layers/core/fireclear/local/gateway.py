@@ -15,12 +15,17 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fireclear.local import template
+from fireclear.runtime import Runtime
 
 _MOST_READ = 1_100_000  # past the API's limit, so that the handler gives its own answer
 _threads = ThreadPoolExecutor(64, thread_name_prefix="api")
 
 
-async def gateway(scope: Scope, receive: Receive, send: Send) -> None:
+def gateway(runtime: Runtime) -> ASGIApp:
+    return partial(_forward, runtime)
+
+
+async def _forward(runtime: Runtime, scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] != "http":
         return
     request, body = Request(scope, receive), bytearray()
@@ -32,7 +37,7 @@ async def gateway(scope: Scope, receive: Receive, send: Send) -> None:
     except ClientDisconnect:
         return
     function = template.handler("graphql_api" if scope["path"] == "/graphql" else "rest_api")
-    call = partial(function.handler, _event(request, bytes(body)), None)
+    call = partial(function.respond, runtime, _event(request, bytes(body)))
     try:
         reply = await asyncio.get_running_loop().run_in_executor(_threads, call)
     except asyncio.CancelledError:  # by the server, which would log it as a failure

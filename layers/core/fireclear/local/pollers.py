@@ -1,22 +1,18 @@
-"""Stands in for Lambda's SQS event source mappings: each batch is a call of the real handler."""
+"""Stands in for Lambda's SQS event source mappings: it hands each batch to delivery."""
 
 import logging
-import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
-from fireclear import clock
-from fireclear.backends.aws import clients
-from fireclear.chunks import chunks
+from fireclear.clock import SECOND
+from fireclear.delivery import batch
 from fireclear.delivery.courier import claim_length
-from fireclear.settings import settings
+from fireclear.runtime import Runtime
+from fireclear.store.queues import QUEUES, QueueMessage, QueueName
 
 log = logging.getLogger(__name__)
-
-Handler = Callable[[dict[str, Any], Any], dict[str, Any]]
 
 _IDLE_SECONDS = 0.2  # between looks at an empty queue, unless this process has just sent to it
 _BATCHES = 3  # of a backlog at once: more would only share the same processor
@@ -27,85 +23,42 @@ _MOST_RECEIVED = 10  # SQS's limit for one call
 _STOP_SECONDS = 2  # a batch that takes longer to finish is left as a crash would leave it
 
 
-class Context:
-    """What the handler uses of Lambda's."""
-
-    def __init__(self, seconds: float = 30) -> None:
-        self._deadline = time.monotonic() + seconds
-
-    def get_remaining_time_in_millis(self) -> int:
-        return int((self._deadline - time.monotonic()) * 1_000)
-
-
 @contextmanager
-def polling(handler: Handler, batch_size: int = _MOST_RECEIVED) -> Iterator[None]:
+def polling(runtime: Runtime, batch_size: int = _MOST_RECEIVED) -> Iterator[None]:
     """By default a batch is as large as template.yaml makes it. None waits to be filled."""
-    queues = settings().delivery_queue, settings().retry_queue
-    first, retries = pollers = [_Poller(queue, handler, batch_size) for queue in queues]
     with ExitStack() as parts:
-        # The emulator's long poll wakes only ten times a second, which would be most of the delay.
-        for service, call, poller in [
-            ("events", "PutEvents", first),
-            ("sqs", "SendMessageBatch", first),
-            ("sqs", "SendMessageBatch", retries),
-            ("sqs", "ChangeMessageVisibilityBatch", retries),
-        ]:
-            hooks, name = clients.client(service).meta.events, f"after-call.*.{call}"
-            hooks.register(name, poller.nudge)
-            parts.callback(hooks.unregister, name, poller.nudge)
-        for poller in pollers:
+        for queue in QUEUES:
+            poller = _Poller(runtime, queue, batch_size)
+            runtime.store.wake_ups.listeners.append(poller.nudge)
+            parts.callback(runtime.store.wake_ups.listeners.remove, poller.nudge)
             poller.start()
             parts.callback(poller.stop)
         yield
 
 
-def receive(queue: str) -> list[dict[str, Any]]:
-    """Messages, as `Records` of an invocation."""
-    reply = clients.client("sqs").receive_message(
-        QueueUrl=queue,
-        MaxNumberOfMessages=_MOST_RECEIVED,
-        WaitTimeSeconds=0,
-        # Shorter than on AWS, to resume soon after a kill. A message that comes back while its
-        # batch is still at work finds the claim, and waits.
-        VisibilityTimeout=math.ceil(claim_length() / clock.SECOND) + 1,
-        MessageSystemAttributeNames=["SentTimestamp"],
-    )
-    return [
-        {
-            "messageId": message["MessageId"],
-            "receiptHandle": message["ReceiptHandle"],
-            "body": message["Body"],
-            "attributes": message["Attributes"],
-            "eventSource": "aws:sqs",
-            "eventSourceARN": f"arn:aws:sqs:us-east-1:000000000000:{queue.rpartition('/')[2]}",
-        }
-        for message in reply.get("Messages", [])
-    ]
+def receive(runtime: Runtime, queue: QueueName) -> list[QueueMessage]:
+    # Hidden for less time than on AWS, to resume soon after a kill. A message that comes back
+    # while its batch is still at work finds the claim, and waits.
+    return runtime.store.wake_ups.receive(queue, claim_length(runtime.settings) + SECOND)
 
 
-def invoke(handler: Handler, queue: str, records: list[dict[str, Any]]) -> None:
-    """Call the handler, and delete the messages that it does not report as failures."""
-    failures = handler({"Records": records}, Context())["batchItemFailures"]
-    kept = {failure["itemIdentifier"] for failure in failures}
-    entries = [
-        {"Id": str(n), "ReceiptHandle": record["receiptHandle"]}
-        for n, record in enumerate(records)
-        if record["messageId"] not in kept
-    ]
-    for some in chunks(entries, _MOST_RECEIVED):
-        clients.client("sqs").delete_message_batch(QueueUrl=queue, Entries=some)
+def invoke(runtime: Runtime, queue: QueueName, messages: list[QueueMessage]) -> None:
+    """Deliver a batch, and delete the messages that are done with."""
+    kept, _ = batch.deliver(runtime, messages, 30 * SECOND)
+    runtime.store.wake_ups.delete(queue, set(messages).difference(kept))
 
 
 class _Poller(threading.Thread):
-    def __init__(self, queue: str, handler: Handler, batch_size: int) -> None:
+    def __init__(self, runtime: Runtime, queue: QueueName, batch_size: int) -> None:
         super().__init__(name="poller", daemon=True)
-        self._queue, self._handler, self._batch_size = queue, handler, batch_size
+        self._runtime, self._queue, self._batch_size = runtime, queue, batch_size
         self._nudged, self._stopping = threading.Event(), threading.Event()
         self._finished = threading.Condition()
         self._batches: list[float] = []  # when each one began
 
-    def nudge(self, **_: Any) -> None:
-        self._nudged.set()
+    def nudge(self, queue: QueueName) -> None:
+        if queue == self._queue:
+            self._nudged.set()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -117,11 +70,11 @@ class _Poller(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             self._nudged.clear()
-            records: list[dict[str, Any]] = []
+            records: list[QueueMessage] = []
             backlog = True
             try:
                 while backlog and len(records) < self._batch_size:
-                    records += (received := receive(self._queue))
+                    records += (received := receive(self._runtime, self._queue))
                     backlog = len(received) == _MOST_RECEIVED
             except Exception as error:
                 log.warning("could not receive from a queue: %s", error)
@@ -141,9 +94,9 @@ class _Poller(threading.Thread):
                 if recent < _BATCHES or not self._finished.wait(_GROWTH_SECONDS):
                     return
 
-    def _invoke(self, records: list[dict[str, Any]], began: float) -> None:
+    def _invoke(self, records: list[QueueMessage], began: float) -> None:
         try:
-            invoke(self._handler, self._queue, records)
+            invoke(self._runtime, self._queue, records)
         except Exception as error:
             log.warning("a batch of deliveries will be tried again: %s", error)
         finally:

@@ -7,11 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+import msgspec
+from msgspec.structs import replace
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from fireclear import clock
 from fireclear.errors import Invalid
 from fireclear.model.fields import Duration, Model, Name, Url
+
+Format = Literal["standard", "slack", "pagerduty"]
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
 
@@ -43,7 +47,7 @@ def _new_secret() -> str:
 class DestinationSpec(Model):
     name: Name | None = None  # a file gives it as the key, and a trigger's own has none
     url: Url | None = Field(default=None, repr=False)
-    format: Literal["standard", "slack", "pagerduty"] = "standard"
+    format: Format = "standard"
     routing_key: str | None = Field(default=None, min_length=1, max_length=256, repr=False)
     headers: dict[str, Annotated[str, Field(coerce_numbers_to_str=True)]] = Field(
         default_factory=dict, max_length=32, repr=False
@@ -87,36 +91,49 @@ class DestinationSpec(Model):
             raise Invalid(f"the {self.format} format needs a url")
         return self
 
+
+class Destination(msgspec.Struct, frozen=True, kw_only=True):
+    """As it is stored. It is read with no validation, and unknown fields ignored."""
+
+    id: str  # a trigger's own destination has the trigger's id
+    revision: int = 1
+    name: str | None
+    url: str | None
+    format: Format
+    routing_key: str | None
+    headers: dict[str, str]
+    retry_for: str
+    max_per_minute: int | None
+    secret: str
+    old_secret: str | None = None
+    rotated_at: clock.Micros = 0
+
+    def __repr__(self) -> str:
+        return f"Destination({self.id!r})"  # most of its fields can hold a credential
+
+    @classmethod
+    def new(cls, spec: DestinationSpec, id: str | None = None) -> Self:
+        fields = spec.model_dump(exclude={"secret"})
+        return cls(**fields, id=id or uuid4().hex, secret=spec.secret or _new_secret())
+
     @property
     def endpoint(self) -> str:
         return self.url or PAGERDUTY_URL
 
-
-class Destination(DestinationSpec):
-    id: str  # a trigger's own destination has the trigger's id
-    revision: int = 1
-    secret: str = Field(repr=False)
-    old_secret: str | None = Field(default=None, repr=False)
-    rotated_at: clock.Micros = 0
-
-    @classmethod
-    def new(cls, spec: DestinationSpec, id: str | None = None) -> Self:
-        made = {"id": id or uuid4().hex, "secret": spec.secret or _new_secret()}
-        return cls(**spec.model_dump() | made)
-
-    def revised(self, spec: DestinationSpec) -> Self:
+    def revised(self, spec: DestinationSpec, now: clock.Micros) -> Self:
         """With these settings; equal to this one if nothing differs. A new secret is a rotation."""
-        changes = spec.model_dump(exclude={"name", "secret"})
+        new = replace(self, **spec.model_dump(exclude={"name", "secret"}))
         if spec.secret and spec.secret != self.secret:
-            return self.rotated(spec.secret).model_copy(update=changes)
-        if changes == self.model_dump(include=set(changes)):
-            return self
-        return self.model_copy(update=changes | {"revision": self.revision + 1})
+            return new.rotated(now, spec.secret)
+        return self if new == self else replace(new, revision=self.revision + 1)
 
-    def rotated(self, secret: str | None = None) -> Self:
-        secrets = {"secret": secret or _new_secret(), "old_secret": self.secret}
-        return self.model_copy(
-            update=secrets | {"rotated_at": clock.now(), "revision": self.revision + 1}
+    def rotated(self, now: clock.Micros, secret: str | None = None) -> Self:
+        return replace(
+            self,
+            secret=secret or _new_secret(),
+            old_secret=self.secret,
+            rotated_at=now,
+            revision=self.revision + 1,
         )
 
     def signing_secrets(self, now: clock.Micros) -> list[str]:

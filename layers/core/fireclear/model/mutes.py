@@ -1,11 +1,18 @@
-"""Mutes, which hold back FIRE webhooks for a while."""
+"""Mutes, which keep FIRE webhooks from being sent for a while."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Self
 from uuid import uuid4
 
-from pydantic import BeforeValidator, Field, model_validator
+import msgspec
+from pydantic import (
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    model_validator,
+)
 
 from fireclear import clock
 from fireclear.errors import Invalid
@@ -14,10 +21,16 @@ from fireclear.model.fields import Labels, Model, Name, SourceName
 _LATEST = clock.from_datetime(datetime(9000, 12, 31))
 
 
-def _from_now(value: Any) -> Any:
+_TIME = TypeAdapter(datetime, config=ConfigDict(defer_build=True))
+
+
+def _time_or_duration(value: Any) -> datetime | timedelta:
     if isinstance(value, str) and value.endswith(tuple(clock.UNITS)):
-        return clock.to_datetime(min(clock.now() + clock.duration(value), _LATEST + 1))
-    return value
+        return timedelta(microseconds=min(clock.duration(value), _LATEST))
+    return _TIME.validate_python(value)
+
+
+End = Annotated[datetime | timedelta, PlainValidator(_time_or_duration, json_schema_input_type=str)]
 
 
 class MuteSpec(Model):
@@ -27,7 +40,7 @@ class MuteSpec(Model):
     source: SourceName | None = None
     trigger: Name | None = None
     labels: Labels = Field(default_factory=dict)
-    until: Annotated[datetime, BeforeValidator(_from_now, json_schema_input_type=str)] = Field(
+    until: End = Field(
         description="A time (UTC unless it has a zone), or a duration from now.",
         examples=["2027-01-04T18:00:00Z", "2h"],
     )
@@ -40,7 +53,9 @@ class MuteSpec(Model):
         return self
 
 
-class Mute(Model):
+class Mute(msgspec.Struct, frozen=True):
+    """As it is stored."""
+
     name: str
     source: str | None
     trigger: str | None
@@ -49,14 +64,17 @@ class Mute(Model):
     reason: str
 
     @classmethod
-    def new(cls, spec: MuteSpec, name: str | None = None) -> Self:
-        until = clock.from_datetime(spec.until)
-        if until <= clock.now():
+    def new(cls, spec: MuteSpec, now: clock.Micros) -> Self:
+        if isinstance(spec.until, timedelta):
+            until = now + spec.until // timedelta(microseconds=1)
+        else:
+            until = clock.from_datetime(spec.until)
+        if until <= now:
             raise Invalid("until: that time has passed")
         if until > _LATEST:
             raise Invalid("until: that time is after the year 9000")
-        name = name or spec.name or f"mute-{uuid4().hex[:8]}"
-        return cls(**spec.model_dump() | {"name": name, "until": until})
+        name = spec.name or f"mute-{uuid4().hex[:8]}"
+        return cls(name, spec.source, spec.trigger, spec.labels, until, spec.reason)
 
     def covers(self, source: str, trigger: str, labels: Mapping[str, str]) -> bool:
         return (
@@ -66,4 +84,4 @@ class Mute(Model):
         )
 
     def shown(self) -> dict[str, Any]:
-        return self.model_dump() | {"until": clock.iso(self.until)}
+        return msgspec.structs.asdict(self) | {"until": clock.iso(self.until)}

@@ -1,5 +1,6 @@
 """Triggers, as users write them and as they are stored."""
 
+from dataclasses import dataclass, field, fields
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -24,7 +25,10 @@ Spelling = Annotated[
 ]
 
 
-class TriggerSpec(Model):
+@dataclass(frozen=True, kw_only=True)
+class TriggerFields:
+    """The one list of a trigger's fields. The stored record and every interface derive from it."""
+
     name: Name
     fire: Spelling
     clear: Spelling | None = None
@@ -34,21 +38,33 @@ class TriggerSpec(Model):
     clear_after: Duration = "0s"
     on_existing: Literal["track", "fire"] = "track"
     fire_only: bool = False
-    labels: Labels = Field(default_factory=dict)
+    labels: Annotated[Labels, Field(default_factory=dict)] = field(default_factory=dict)
     enabled: bool = True
 
+    def conditions(self) -> dict[str, Spelling]:
+        """Those that are given, by their field."""
+        return {"fire": self.fire} | ({} if self.clear is None else {"clear": self.clear})
+
+    def written(self) -> dict[str, Any]:
+        """The fields that users write, by name."""
+        return {name: getattr(self, name) for name in TRIGGER_FIELDS}
+
+
+TRIGGER_FIELDS = [each.name for each in fields(TriggerFields)]
+
+
+class TriggerSpec(Model, TriggerFields):
     @model_validator(mode="after")
     def _one_destination(self) -> Self:
         if self.webhook and self.destination:
             raise Invalid("give a webhook or a destination, not both")
         return self
 
-    def conditions(self) -> dict[str, Spelling]:
-        """Those that are given, by their field."""
-        return {"fire": self.fire} | ({} if self.clear is None else {"clear": self.clear})
 
+@dataclass(frozen=True, kw_only=True)
+class Trigger(TriggerFields):
+    """One revision, as it is stored. It is read with no validation, and unknown fields ignored."""
 
-class Trigger(TriggerSpec):
     id: str  # never reused, so a trigger made again under an old name is a new one
     source: str
     revision: int = 1

@@ -8,16 +8,15 @@ from pydantic import Field
 
 from fireclear import clock
 from fireclear.delivery import test_event
-from fireclear.delivery.outcomes import outcome
+from fireclear.model.built_in import BUILT_IN, SOURCES
 from fireclear.model.destinations import Destination
 from fireclear.model.events import EventType, Reason
 from fireclear.model.fields import Model
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.model.triggers import Trigger
-from fireclear.service.sources import BUILT_IN
-from fireclear.store.outbox import Outcome
-from fireclear.store.status import SOURCES
-from fireclear.store.table import Item
+from fireclear.runtime import Runtime
+from fireclear.store.alerts import OpenAlert
+from fireclear.store.history import Outcome
 
 _EXAMPLES: Mapping[Type, Any] = {
     Type.INTEGER: 1,
@@ -84,22 +83,28 @@ class TestEvent(ShownEvent):
     test: bool
 
 
-def event(item: Item) -> dict[str, Any]:
-    return {**msgspec.json.decode(item["body"]), "delivery": outcome(item)}
+def shown_alert(alert: OpenAlert) -> dict[str, Any]:
+    return {
+        "alert_id": alert.alert_id,
+        "source": alert.source,
+        "trigger_name": alert.trigger_name,
+        "since": clock.iso(alert.since),
+        **msgspec.structs.asdict(alert.shown),
+    }
 
 
-def test_trigger(trigger: Trigger, schema: Schema | None) -> TestEvent:
+def test_trigger(runtime: Runtime, trigger: Trigger, schema: Schema | None) -> TestEvent:
     """Send its destination a FIRE for a made-up row, and wait for the outcome."""
     data = {column.name: _example(column) for column in (schema.columns if schema else ())}
     key = {name: data[name] for name in (schema.primary_key if schema else ())}
-    return TestEvent(**test_event.send(trigger, key, data))
+    return TestEvent(**test_event.send(runtime, trigger, key, data))
 
 
-def test_destination(destination: Destination) -> TestEvent:
+def test_destination(runtime: Runtime, destination: Destination) -> TestEvent:
     trigger = Trigger(
         name="test", fire="name = 'test'", id="test", source=SOURCES, destination_id=destination.id
     )
-    return test_trigger(trigger, BUILT_IN[SOURCES])
+    return test_trigger(runtime, trigger, BUILT_IN[SOURCES])
 
 
 def _example(column: Column) -> Any:

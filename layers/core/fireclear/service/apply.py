@@ -8,18 +8,18 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from fireclear.config.model import Config
-from fireclear.errors import Conflict, Invalid, no_such
+from fireclear.errors import Conflict, Invalid, Refused, SecretMissing, no_such
+from fireclear.model.built_in import BUILT_IN
 from fireclear.model.destinations import DestinationSpec
 from fireclear.model.fields import Model, Name, SourceName, differing
 from fireclear.model.schema import Schema
 from fireclear.model.sources import SOURCE_FIELDS, SourceConfig
-from fireclear.model.triggers import MAX_TRIGGERS, Trigger, TriggerSpec
-from fireclear.service import destinations as named
-from fireclear.service import edits, sources, waiting
+from fireclear.model.triggers import MAX_TRIGGERS, TRIGGER_FIELDS, Trigger, TriggerSpec
+from fireclear.runtime import Runtime
+from fireclear.service import destinations, edits, sources, waiting
 from fireclear.service.faults import Faults
 from fireclear.service.triggers import faults
-from fireclear.store import alerts, destinations, journal, table, triggers
-from fireclear.store import sources as stored_sources
+from fireclear.store.sources import SealedConfig, SourceRecord
 
 
 class Ref(Model):
@@ -56,6 +56,7 @@ class _Pair(NamedTuple):
 
 
 def apply(
+    runtime: Runtime,
     config: Config,
     dry_run: bool = False,
     prune: bool = False,
@@ -68,7 +69,7 @@ def apply(
     With `unchecked`, a source whose columns cannot be read is saved all the same. `wait`
     shortens the wait for arming to that many seconds.
     """
-    plan = _Plan(config, prune, delete, unchecked)
+    plan = _Plan(runtime, config, prune, delete, unchecked)
     if plan.faults:
         raise Faults(plan.faults)
     if not dry_run:
@@ -77,10 +78,12 @@ def apply(
 
 
 class _Plan:
-    def __init__(self, config: Config, prune: bool, delete: Sequence[Ref], unchecked: bool) -> None:
-        self.config = config
+    def __init__(
+        self, runtime: Runtime, config: Config, prune: bool, delete: Sequence[Ref], unchecked: bool
+    ) -> None:
+        self.runtime, self.store, self.config = runtime, runtime.store, config
         self.faults: list[str] = []
-        self.known, self.named = sources.every(), destinations.all_named()
+        self.known, self.named = sources.every(self.store), self.store.destinations.all_named()
         self.created: list[Ref] = []
         self.updated: list[Updated] = []
         self.unchanged = 0
@@ -88,7 +91,7 @@ class _Plan:
         self.pending: list[Ref] = []
         self.tracked: list[Tracked] = []
 
-        removable = self.known.keys() - sources.BUILT_IN
+        removable = self.known.keys() - BUILT_IN
         self.gone_sources = self._gone("source", removable, config.sources, prune, delete)
         self.gone_destinations = self._gone(
             "destination", self.named, config.destinations, prune, delete
@@ -140,24 +143,36 @@ class _Plan:
                 self.schemas.setdefault(name, None)
                 continue
             sealed = self.known[name].source.config if name in self.known else None
-            fields = differing(sealed.open(), config, SOURCE_FIELDS) if sealed else None
+            fields = self._differing(sealed, config) if sealed else None
             if self._note(Ref(kind="source", name=name), fields):
                 self.new_sources[name] = config
                 self.schemas[name] = config.declared_schema()
             if not self.schemas[name]:
                 unknown[name] = config
-        for name, answer in sources.describe(unknown).items():
+        for name, answer in sources.describe(self.runtime, unknown).items():
             if isinstance(answer, Schema):
                 self.schemas[name] = self.described[name] = answer
             elif not unchecked:
                 self.faults.append(f"sources.{name}: cannot read its columns: {answer}")
 
+    def _differing(self, sealed: SealedConfig, config: SourceConfig) -> list[str]:
+        try:
+            old = self.store.sources.unseal(sealed)
+        except SecretMissing:  # its URL then differs, so saving the source repairs it
+            old = sealed.config()
+        return differing(old, config, SOURCE_FIELDS)
+
     def _plan_destinations(self) -> None:
+        now = self.runtime.now()
         for name, spec in self.config.destinations.items():
-            self.faults += named.url_faults(f"destinations.{name}.url", spec.url)
+            self.faults += destinations.url_faults(
+                self.runtime.settings, f"destinations.{name}.url", spec.url
+            )
             old = self.named.get(name)
             fields = (
-                differing(old, old.revised(spec), DestinationSpec.model_fields) if old else None
+                differing(old, old.revised(spec, now), DestinationSpec.model_fields)
+                if old
+                else None
             )
             if self._note(Ref(kind="destination", name=name), fields):
                 self.new_destinations.append(spec.model_copy(update={"name": name}))
@@ -180,16 +195,16 @@ class _Plan:
         for source in sorted({*wanted, *emptied}):
             specs, stored = wanted[source], {}
             if source in emptied:
-                stored = {trigger.name: trigger for trigger in triggers.every(source)}
+                stored = {trigger.name: trigger for trigger in self.store.triggers.every(source)}
             elif source in self.known:
-                stored = triggers.get_many(source, specs)
+                stored = self.store.triggers.get_many(source, specs)
             # Deletions go first, to make room.
             for name in sorted(name for name in stored if not specs.get(name)):
                 self.pairs[source, name] = _Pair(stored[name], None)
             for name, new in specs.items():
                 if new:
                     old = stored.get(name)
-                    fields = differing(old, new, TriggerSpec.model_fields) if old else None
+                    fields = differing(old, new, TRIGGER_FIELDS) if old else None
                     self._note(_ref(source, name), fields)
                     self.pairs[source, name] = _Pair(old, new)
 
@@ -205,11 +220,13 @@ class _Plan:
             found.append("source: its columns are not known yet")
         if spec.destination and spec.destination not in usable:
             found.append(f"destination: {no_such('destination', spec.destination, usable)}")
-        return found + faults(spec, self.schemas.get(source))
+        return found + faults(self.runtime.settings, spec, self.schemas.get(source))
 
     def _check_counts(self) -> None:
         totals = Counter({name: known.source.triggers for name, known in self.known.items()})
-        users = Counter({name: destinations.users(name) for name in self.gone_destinations})
+        users = Counter(
+            {name: self.store.destinations.users(name) for name in self.gone_destinations}
+        )
         for (source, _), (old, new) in self.pairs.items():
             totals[source] += bool(new) - bool(old)
             if old and old.destination in users:
@@ -221,45 +238,44 @@ class _Plan:
                     f"and takes at most {MAX_TRIGGERS:,}"
                 )
         for name, count in (+users).items():
-            self.faults.append(f"destinations.{name}: {named.in_use(name, count)}")
+            self.faults.append(f"destinations.{name}: {destinations.in_use(name, count)}")
 
     def carry_out(self, wait: float) -> None:
         try:
             for name, config in self.new_sources.items():
                 known = self.known.get(name)
-                old = known.source if known else stored_sources.SourceRecord(name, None, 0, 0)
-                stored_sources.save(old, config, self.described.get(name))
+                old = known.source if known else SourceRecord(name)
+                self.store.sources.save(old, config, self.described.get(name))
             for spec in self.new_destinations:
-                saved, _ = named.save(spec, replace=True)
+                saved, _ = destinations.save(self.runtime, spec, replace=True)
                 if saved.secret:
                     secret = Secret(kind="destination", name=saved.name, secret=saved.secret)
                     self.secrets.append(secret)
             self._save_triggers(wait)
             for name in self.gone_destinations:
-                named.delete(name)
+                destinations.delete(self.store, name)
             for name in self.gone_sources:
-                if sealed := self.known[name].source.config:
-                    stored_sources.remove(name, sealed)
-        except table.Refused:
+                self.store.sources.remove(self.known[name].source)
+        except Refused:
             raise Conflict("someone else changed a source meanwhile; try again") from None
 
     def _save_triggers(self, wait: float) -> None:
         made, needed = [], []
         for (source, name), (old, new) in self.pairs.items():
-            if old and new and not differing(old, new, TriggerSpec.model_fields):
+            if old and new and not differing(old, new, TRIGGER_FIELDS):
                 made.append(edits.Edited(old, old))
             else:
                 needed.append(edits.to(source, name, new))
-        for edit, edited in zip(needed, edits.write(needed), strict=True):
+        for edit, edited in zip(needed, edits.write(self.runtime, needed), strict=True):
             if not isinstance(edited, edits.Edited):
                 raise Conflict(f"trigger {edit.source}/{edit.name}: {edited}")
             made.append(edited)
-        waiting.until_armed((each.new for each in made if each.new), wait)
+        waiting.until_armed(self.runtime, (each.new for each in made if each.new), wait)
         for source in dict.fromkeys(source for source, _ in self.pairs):
             self._report(source, made)
 
     def _report(self, source: str, made: list[edits.Edited]) -> None:
-        armed, tracking = journal.head(source).armed, {}
+        armed, tracking = self.store.journals.head(source).armed, {}
         for old, new, secret in made:
             if not new or new.source != source or new.deleted:
                 continue
@@ -270,7 +286,7 @@ class _Plan:
                 self.pending.append(ref)
             elif new.enabled and new.on_existing == "track" and not (old and old.enabled):
                 tracking[new.id] = ref
-        for id, rows in alerts.counts(source, tracking).items():
+        for id, rows in self.store.alerts.counts(source, tracking).items():
             if rows:
                 self.tracked.append(Tracked(**dict(tracking[id]), rows=rows))
 

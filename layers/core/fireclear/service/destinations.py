@@ -1,21 +1,24 @@
 """Operations on destinations."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
 from fireclear.delivery import guard
-from fireclear.errors import Conflict, Invalid, NotFound, no_such
-from fireclear.model.destinations import Destination, DestinationSpec
+from fireclear.errors import Conflict, Invalid, NotFound, Refused, no_such
+from fireclear.model.destinations import Destination, DestinationSpec, Format
 from fireclear.model.fields import Model
+from fireclear.retry import compare_and_swap
+from fireclear.runtime import Runtime
 from fireclear.service.faults import Faults
-from fireclear.store import destinations, table
+from fireclear.settings import Settings
+from fireclear.store.store import Store
 
 
 class ShownDestination(Model):
     name: str
     url: str = Field(description="Without its password. For Slack or a read-only token, its host.")
-    format: Literal["standard", "slack", "pagerduty"]
+    format: Format
     header_names: list[str]
     retry_for: str
     max_per_minute: int | None
@@ -25,69 +28,74 @@ class SavedDestination(ShownDestination):
     secret: str | None = Field(description="Signs its webhooks. Shown once, if it was made here.")
 
 
-def find(name: str) -> Destination:
-    if not (destination := destinations.named(name)):
-        raise NotFound(no_such("destination", name, destinations.all_named()))
+def find(store: Store, name: str) -> Destination:
+    if not (destination := store.destinations.named(name)):
+        raise NotFound(no_such("destination", name, store.destinations.all_named()))
     return destination
 
 
-def page(limit: int, cursor: str | None, admin: bool) -> tuple[list[dict[str, Any]], str | None]:
-    found, following = destinations.page(limit, cursor)
+def page(
+    store: Store, limit: int, cursor: str | None, admin: bool
+) -> tuple[list[dict[str, Any]], str | None]:
+    found, following = store.destinations.page(limit, cursor)
     return [each.shown(admin) for each in found], following
 
 
-def url_faults(place: str, url: str | None) -> list[str]:
+def url_faults(settings: Settings, place: str, url: str | None) -> list[str]:
     """What the address guard can tell about a URL before anything is sent to it."""
     try:
         if url:
-            guard.check_url(url)
+            guard.check_url(url, settings.allowed_ranges)
     except Invalid as error:
         return [f"{place}: {error}"]
     return []
 
 
-def save(spec: DestinationSpec, *, replace: bool) -> tuple[SavedDestination, bool]:
+def save(
+    runtime: Runtime, spec: DestinationSpec, *, replace: bool
+) -> tuple[SavedDestination, bool]:
     """The destination, and whether it is new."""
-    assert spec.name
-    if found := url_faults("url", spec.url):
+    if found := url_faults(runtime.settings, "url", spec.url):
         raise Faults(found)
-    new = Destination.new(spec)
-    while True:
-        old = destinations.named(spec.name)
-        try:
-            if old and old.id != new.id:  # with our id, a write that seemed refused was made
-                if not replace:
-                    raise Conflict(f"there is already a destination named '{spec.name}'")
-                if (revised := old.revised(spec)) != old:
-                    table.write(*destinations.replace(old, revised))
-                return SavedDestination(**revised.shown(True), secret=None), False
-            if not old:
-                table.write(*destinations.create(new))
-        except table.Refused:
-            continue
-        return SavedDestination(**new.shown(True), secret=None if spec.secret else new.secret), True
+    destinations, new = runtime.store.destinations, Destination.new(spec)
+
+    def attempt() -> Destination:
+        old = destinations.named(str(spec.name))
+        if old and old.id == new.id:  # our own write was made, though it seemed refused
+            return old
+        if old and not replace:
+            raise Conflict(f"there is already a destination named '{spec.name}'")
+        wanted = old.revised(spec, runtime.now()) if old else new
+        if wanted != old:
+            destinations.save(old, wanted)
+        return wanted
+
+    saved = compare_and_swap(attempt)
+    is_new = saved.id == new.id
+    secret = new.secret if is_new and not spec.secret else None
+    return SavedDestination(**saved.shown(True), secret=secret), is_new
 
 
-def rotate(id: str) -> str:
+def rotate(runtime: Runtime, id: str) -> str:
     """Give it a new secret. Webhooks also carry the old one's signature for a day."""
+    destinations = runtime.store.destinations
     old = destinations.get(id)
     assert old, "a deleted destination is kept"
-    new = old.rotated()
+    new = old.rotated(runtime.now())
     try:
-        table.write(*destinations.replace(old, new))
-    except table.Refused:
+        destinations.save(old, new)
+    except Refused:
         if destinations.get(id) != new:
             raise Conflict("the destination was changed or deleted meanwhile") from None
     return new.secret
 
 
-def delete(name: str) -> None:
-    destination = find(name)
+def delete(store: Store, name: str) -> None:
     try:
-        table.write(*destinations.delete(destination))
-    except table.Refused:
-        if destinations.named(name):
-            raise in_use(name, destinations.users(name)) from None
+        store.destinations.delete(find(store, name))
+    except Refused:
+        if store.destinations.named(name):
+            raise in_use(name, store.destinations.users(name)) from None
 
 
 def in_use(name: str, triggers: int) -> Conflict:

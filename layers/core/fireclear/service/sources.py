@@ -5,22 +5,21 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Literal
 
-import msgspec
 from pydantic import Field
 
 from fireclear import clock
 from fireclear.errors import Invalid, NotFound, no_such
+from fireclear.model.built_in import BUILT_IN, SOURCES
 from fireclear.model.fields import Model
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig
-from fireclear.service import waiting
-from fireclear.store import lease, sources, status, table
+from fireclear.model.sources import CONFIGS, SourceConfig
+from fireclear.retry import polls
+from fireclear.runtime import Runtime
 from fireclear.store.sources import SourceRecord
-from fireclear.store.status import Status
+from fireclear.store.status import NO_TASK, Status
+from fireclear.store.store import Store
 
-BUILT_IN = {status.ALERTS: status.ALERTS_SCHEMA, status.SOURCES: status.SOURCES_SCHEMA}
-DESCRIBE_SECONDS = 12.0  # with the writes and the wait for arming, under API Gateway's 30 s
-START_SECONDS = 3.0  # for a stream task that is only just starting
+_DESCRIBE_SECONDS = 12.0  # with the writes and the wait for arming, under API Gateway's 30 s
 
 
 class ShownColumn(Model):
@@ -31,7 +30,7 @@ class ShownColumn(Model):
 
 class ShownSource(Model):
     name: str
-    type: Literal["materialize", "postgres", "ami", "built-in"]
+    type: str = Field(json_schema_extra={"enum": [*CONFIGS, "built-in"]})
     table: str | None
     primary_key: list[str]
     columns: list[ShownColumn] = Field(description="Empty until they are known.")
@@ -50,20 +49,25 @@ class ShownSource(Model):
 class SourceDetails:
     """A source that exists. Its status is read only when something needs it."""
 
-    def __init__(self, source: SourceRecord, statuses: Mapping[str, Status] | None = None) -> None:
+    def __init__(
+        self, store: Store, source: SourceRecord, statuses: Mapping[str, Status] | None = None
+    ) -> None:
+        self._store = store
         self.source, self.name, self._statuses = source, source.name, statuses
 
     @cached_property
     def config(self) -> SourceConfig | None:
-        return self.source.config.without_secrets() if self.source.config else None
+        """Without its URL and headers."""
+        return self.source.config.config() if self.source.config else None
 
     @cached_property
     def status(self) -> Status:
-        found = (status.current() if self._statuses is None else self._statuses).get(self.name)
+        statuses = self._store.statuses.current() if self._statuses is None else self._statuses
+        found = statuses.get(self.name)
         if found and (not self.source.config or found.config == self.source.config.secret):
             return found
-        if not lease.is_held():
-            return Status("down", status.NO_TASK)
+        if not self._store.lease.is_taken():
+            return Status("down", NO_TASK)
         return Status("loading" if self.config else "live")
 
     @cached_property
@@ -96,23 +100,23 @@ class SourceDetails:
         )
 
 
-def every() -> dict[str, SourceDetails]:
+def every(store: Store) -> dict[str, SourceDetails]:
     """In order of name."""
-    stored = {name: SourceRecord(name, None, 0, 0) for name in BUILT_IN}
-    stored |= {source.name: source for source in sources.read()[0] if _exists(source)}
-    statuses = status.current()
-    return {name: SourceDetails(stored[name], statuses) for name in sorted(stored)}
+    stored = {name: SourceRecord(name) for name in BUILT_IN}
+    stored |= {source.name: source for source in store.sources.read()[0] if _exists(source)}
+    statuses = store.statuses.current()
+    return {name: SourceDetails(store, stored[name], statuses) for name in sorted(stored)}
 
 
-def find(name: str) -> SourceDetails:
-    if not _exists(source := sources.get(name)):
-        raise NotFound(no_such("source", name, every()))
-    return SourceDetails(source)
+def find(store: Store, name: str) -> SourceDetails:
+    if not _exists(source := store.sources.get(name)):
+        raise NotFound(no_such("source", name, every(store)))
+    return SourceDetails(store, source)
 
 
-def ever(name: str | None) -> list[str]:
+def ever(store: Store, name: str | None) -> list[str]:
     """Every source that can have a history, removed ones too; or only the one named."""
-    names = sorted({status.SOURCES, *(source.name for source in sources.read()[0])})
+    names = sorted({SOURCES, *(source.name for source in store.sources.read()[0])})
     if name and name not in names:
         raise NotFound(no_such("source", name, names))
     return [name] if name else names
@@ -123,26 +127,21 @@ def refuse_reserved(name: str) -> None:
         raise Invalid("names that start with fireclear_ are for built-in sources")
 
 
-class _Answer(msgspec.Struct):
-    schema: Schema | None = None
-    error: str = ""
-
-
-def describe(configs: Mapping[str, SourceConfig]) -> dict[str, Schema | str]:
+def describe(runtime: Runtime, configs: Mapping[str, SourceConfig]) -> dict[str, Schema | str]:
     """Ask the stream task for these sources' columns. Text says why it could not tell."""
+    store = runtime.store
     answers: dict[str, Schema | str] = {}
-    silence = f"no answer within {DESCRIBE_SECONDS:g} s"
-    with ExitStack() as jobs:
-        asked = {jobs.enter_context(sources.asking(*each)): each[0] for each in configs.items()}
-        for waited in waiting.polls(DESCRIBE_SECONDS):
-            for key, item in table.get_many(asked).items():
-                if "answer" in item:
-                    answer = msgspec.json.decode(item["answer"], type=_Answer)
-                    answers[asked.pop(key)] = answer.schema or answer.error
-            if not asked:
+    silence = f"no answer within {_DESCRIBE_SECONDS:g} s"
+    with ExitStack() as opened:
+        jobs = {opened.enter_context(store.sources.describing(*each)) for each in configs.items()}
+        for waited in polls(_DESCRIBE_SECONDS):
+            for job, answer in store.sources.answers(jobs).items():
+                answers[job.name] = answer.schema or answer.error
+                jobs.remove(job)
+            if not jobs:
                 break
-            if waited >= START_SECONDS and not lease.is_held():
-                silence = status.NO_TASK
+            if waited >= runtime.settings.task_start_seconds and not store.lease.is_taken():
+                silence = NO_TASK
                 break
     return dict.fromkeys(configs, silence) | answers
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from fireclear import clock
 from fireclear.conditions.check import check, condition_faults
@@ -12,29 +12,23 @@ from fireclear.errors import Conflict, Invalid, NotFound
 from fireclear.model.destinations import shown_url
 from fireclear.model.fields import Model
 from fireclear.model.schema import Schema
-from fireclear.model.triggers import Spelling, Trigger, TriggerSpec
+from fireclear.model.triggers import Trigger, TriggerFields, TriggerSpec
+from fireclear.runtime import Runtime
 from fireclear.service import destinations, sources
 from fireclear.service.sources import SourceDetails
 from fireclear.service.thresholds import Threshold, thresholds
-from fireclear.store import alerts, journal, triggers
+from fireclear.settings import Settings
 from fireclear.store.sources import SourceRecord
+from fireclear.store.store import Store
 
 TriggerStatus = Literal["pending", "armed", "disabled", "error"]
 
 
-class _Shown(Model):
+class _Shown(Model, TriggerFields):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
     source: str
-    name: str
-    fire: Spelling
-    clear: Spelling | None
     webhook: str | None = Field(description="Without its password; read-only tokens get its host.")
-    destination: str | None
-    fire_after: str
-    clear_after: str
-    on_existing: Literal["track", "fire"]
-    fire_only: bool
-    labels: dict[str, str]
-    enabled: bool
     revision: int
     changed_at: str
 
@@ -54,26 +48,26 @@ class SavedTrigger(ShownTrigger):
     secret: str | None = Field(description="Signs its webhooks. Shown once, when it is made.")
 
 
-def faults(spec: TriggerSpec, schema: Schema | None) -> list[str]:
+def faults(settings: Settings, spec: TriggerSpec, schema: Schema | None) -> list[str]:
     """What is wrong with a trigger. With no schema, only its conditions' syntax is checked."""
-    found = destinations.url_faults("webhook", spec.webhook)
+    found = destinations.url_faults(settings, "webhook", spec.webhook)
     return [*found, *condition_faults(spec, schema).values()]
 
 
 class TriggerProgress:
-    """How some triggers of one source stand. Each part is read once, if it is asked for."""
+    """How far the stream task has got with some triggers of one source, read once if needed."""
 
-    def __init__(self, source: SourceDetails, some: Sequence[Trigger]) -> None:
-        self.source, self._some = source, some
+    def __init__(self, store: Store, source: SourceDetails, some: Sequence[Trigger]) -> None:
+        self._store, self.source, self._some = store, source, some
 
     @cached_property
     def armed(self) -> int:
-        return journal.head(self.source.name).armed
+        return self._store.journals.head(self.source.name).armed
 
     @cached_property
     def open_alerts(self) -> dict[str, int]:
         _ = self.armed  # read first, so that the count of an armed trigger has its tracked alerts
-        return alerts.counts(self.source.name, [trigger.id for trigger in self._some])
+        return self._store.alerts.counts(self.source.name, [trigger.id for trigger in self._some])
 
 
 class TriggerDetails:
@@ -82,9 +76,9 @@ class TriggerDetails:
     secret: str | None = None  # only in the reply to the request that made it
     is_new = False
 
-    def __init__(self, trigger: Trigger, standing: TriggerProgress, admin: bool) -> None:
+    def __init__(self, trigger: Trigger, progress: TriggerProgress, admin: bool) -> None:
         self.trigger = trigger
-        self._standing, self._admin = standing, admin
+        self._progress, self._admin = progress, admin
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.trigger, name)
@@ -100,7 +94,7 @@ class TriggerDetails:
     @cached_property
     def _checked(self) -> tuple[list[Threshold], list[str]]:
         """Its thresholds and its faults, from one reading of the conditions."""
-        if not (schema := self._standing.source.schema):
+        if not (schema := self._progress.source.schema):
             return [], []
         found = []
         try:
@@ -124,51 +118,53 @@ class TriggerDetails:
             return "disabled"
         if self.error:
             return "error"
-        return "armed" if self._standing.armed >= self.trigger.change else "pending"
+        return "armed" if self._progress.armed >= self.trigger.change else "pending"
 
     @property
     def open_alerts(self) -> int:
-        return self._standing.open_alerts.get(self.trigger.id, 0)
+        return self._progress.open_alerts.get(self.trigger.id, 0)
 
 
 def missing(source: str, name: str) -> NotFound:
     return NotFound(f"the source '{source}' has no trigger named '{name}'")
 
 
-def get(source: SourceDetails, name: str, admin: bool) -> TriggerDetails:
-    if not (trigger := triggers.get(source.name, name)):
+def get(store: Store, source: SourceDetails, name: str, admin: bool) -> TriggerDetails:
+    if not (trigger := store.triggers.get(source.name, name)):
         raise missing(source.name, name)
-    return TriggerDetails(trigger, TriggerProgress(source, [trigger]), admin)
+    return _details(store, source, [trigger], admin)[0]
 
 
-def rotate(source: SourceDetails, name: str) -> TriggerDetails:
-    view = get(source, name, admin=True)
-    if not view.trigger.webhook:
+def rotate(runtime: Runtime, source: SourceDetails, name: str) -> TriggerDetails:
+    details = get(runtime.store, source, name, admin=True)
+    if not details.trigger.webhook:
         raise Conflict(f"the trigger '{name}' has no webhook of its own, and so no secret")
-    view.secret = destinations.rotate(view.trigger.id)
-    return view
+    details.secret = destinations.rotate(runtime, details.trigger.id)
+    return details
 
 
 def page(
-    source: SourceDetails, limit: int, cursor: str | None, admin: bool
+    store: Store, source: SourceDetails, limit: int, cursor: str | None, admin: bool
 ) -> tuple[list[TriggerDetails], str | None]:
-    found, following = triggers.page(source.name, limit, cursor)
-    return _views(source, found, admin), following
+    found, following = store.triggers.page(source.name, limit, cursor)
+    return _details(store, source, found, admin), following
 
 
 def revisions(
-    source: str, name: str, limit: int, cursor: str | None, admin: bool
+    store: Store, source: str, name: str, limit: int, cursor: str | None, admin: bool
 ) -> tuple[list[TriggerDetails], str | None]:
     """Newest first. They outlive the trigger and its source."""
-    sources.ever(source)
-    found, following = triggers.revisions(source, name, limit, cursor)
+    sources.ever(store, source)
+    found, following = store.triggers.revisions(source, name, limit, cursor)
     if not (found or cursor):
-        if not (new := triggers.get(source, name)):
+        if not (new := store.triggers.get(source, name)):
             raise missing(source, name)
         found = [new]  # the index has yet to show it
-    return _views(SourceDetails(SourceRecord(source, None, 0, 0)), found, admin), following
+    return _details(store, SourceDetails(store, SourceRecord(source)), found, admin), following
 
 
-def _views(source: SourceDetails, found: list[Trigger], admin: bool) -> list[TriggerDetails]:
-    standing = TriggerProgress(source, found)
-    return [TriggerDetails(trigger, standing, admin) for trigger in found]
+def _details(
+    store: Store, source: SourceDetails, found: list[Trigger], admin: bool
+) -> list[TriggerDetails]:
+    progress = TriggerProgress(store, source, found)
+    return [TriggerDetails(trigger, progress, admin) for trigger in found]

@@ -1,1 +1,1 @@
-"""The only code that knows DynamoDB, SQS and Secrets Manager."""
+"""Typed records over a back end. No raw item leaves this package."""

@@ -1,17 +1,55 @@
-"""Destinations by id, and the names of those that have one.
-
-Changes are returned as actions for `table.write`, so that they can share a trigger's transaction.
-"""
+"""Destinations by id, and the names of those that have one."""
 
 from collections.abc import Iterable
 
+import msgspec
+
+from fireclear.backends.table import Action, Check, Delete, Item, ItemKey, Put, Update
 from fireclear.model.destinations import Destination
-from fireclear.settings import settings
-from fireclear.store import table
-from fireclear.store.table import Action, Item, ItemKey
+from fireclear.store.items import Items, keyed
 
 _NAMES = "destinations"
 _GRACE_DAYS = 90
+
+
+class Destinations:
+    def __init__(self, items: Items) -> None:
+        self._items = items
+
+    def get(self, id: str) -> Destination | None:
+        """Deleted ones too."""
+        return self.get_many([id]).get(id)
+
+    def get_many(self, ids: Iterable[str]) -> dict[str, Destination]:
+        found = map(from_item, self._items.get_many(map(key, ids)).values())
+        return {destination.id: destination for destination in found}
+
+    def named(self, name: str) -> Destination | None:
+        item = self._items.get((_NAMES, name))
+        return self.get(item["id"]) if item else None
+
+    def all_named(self) -> dict[str, Destination]:
+        return {str(each.name): each for each in self._named_by(self._items.query(_NAMES))}
+
+    def page(self, limit: int, cursor: str | None = None) -> tuple[list[Destination], str | None]:
+        """Named destinations, by name."""
+        items, following = self._items.page([_NAMES], limit, cursor)
+        return self._named_by(items), following
+
+    def users(self, name: str) -> int:
+        """How many triggers send to it."""
+        return int((self._items.get((_NAMES, name)) or {}).get("triggers", 0))
+
+    def save(self, old: Destination | None, new: Destination) -> None:
+        """Raises Refused if `old` is out of date or deleted, or a new one's name is taken."""
+        self._items.write(*saving(old, new))
+
+    def delete(self, destination: Destination) -> None:
+        """Raises Refused while any trigger uses it."""
+        self._items.write(*deleting(self._items, destination))
+
+    def _named_by(self, names: Iterable[Item]) -> list[Destination]:
+        return list(map(from_item, self._items.get_each([key(item["id"]) for item in names])))
 
 
 def key(id: str) -> ItemKey:
@@ -19,77 +57,29 @@ def key(id: str) -> ItemKey:
 
 
 def from_item(item: Item) -> Destination:
-    return Destination.model_validate_json(item["body"])
+    return msgspec.json.decode(item["body"], type=Destination)
 
 
-def get(id: str) -> Destination | None:
-    """Deleted ones too."""
-    return get_many([id]).get(id)
+def saving(old: Destination | None, new: Destination) -> list[Action]:
+    item = keyed(key(new.id), revision=new.revision, body=msgspec.json.encode(new).decode())
+    if old:
+        return [Put(item, [Check("revision", "=", old.revision), Check("expires", "missing")])]
+    if not new.name:
+        return [Put(item)]
+    name = keyed((_NAMES, new.name), id=new.id, triggers=0)
+    return [Put(item), Put(name, [Check("pk", "missing")])]
 
 
-def get_many(ids: Iterable[str]) -> dict[str, Destination]:
-    found = map(from_item, table.get_many(map(key, ids)).values())
-    return {destination.id: destination for destination in found}
-
-
-def named(name: str) -> Destination | None:
-    item = table.get((_NAMES, name))
-    return get(item["id"]) if item else None
-
-
-def all_named() -> dict[str, Destination]:
-    return {str(each.name): each for each in _named_by(list(table.query(_NAMES)))}
-
-
-def page(limit: int, cursor: str | None = None) -> tuple[list[Destination], str | None]:
-    """Named destinations, by name."""
-    items, following = table.page([_NAMES], limit, cursor)
-    return _named_by(items), following
-
-
-def create(destination: Destination) -> list[Action]:
-    """Refused if the name is taken. One action for a trigger's own destination, otherwise two."""
-    actions = [table.put(_item(destination))]
+def deleting(items: Items, destination: Destination) -> list[Action]:
+    """Free its name, and keep the rest for the deliveries and replays that are still to come."""
+    expires = items.expiry(max(items.history_days, _GRACE_DAYS))
+    actions: list[Action] = [Update(key(destination.id), {"expires": expires})]
     if destination.name:
-        name = {"pk": _NAMES, "sk": destination.name, "id": destination.id, "triggers": 0}
-        actions.append(table.put(name, "attribute_not_exists(#pk)"))
+        unused = [Check("id", "=", destination.id), Check("triggers", "<=", 0)]
+        actions.append(Delete((_NAMES, destination.name), unused))
     return actions
 
 
-def replace(old: Destination, new: Destination) -> list[Action]:
-    """Refused if `old` is out of date or deleted."""
-    when = "#revision = :revision AND attribute_not_exists(#expires)"
-    return [table.put(_item(new), when, revision=old.revision)]
-
-
-def delete(destination: Destination) -> list[Action]:
-    """Free its name, and keep the rest for the deliveries and replays that are still to come.
-
-    Refused while `use` counts any triggers for it.
-    """
-    expires = table.expiry(max(settings().history_days, _GRACE_DAYS))
-    actions = [table.update(key(destination.id), "SET #expires = :expires", expires=expires)]
-    if destination.name:
-        when = "#id = :id AND #triggers <= :none"
-        actions.append(table.delete((_NAMES, destination.name), when, id=destination.id, none=0))
-    return actions
-
-
-def use(name: str, id: str, triggers: int) -> Action:
+def using(name: str, id: str, triggers: int) -> Action:
     """Count that many more, or fewer, triggers as using it. Refused if it was deleted."""
-    return table.update((_NAMES, name), "ADD #triggers :more", "#id = :id", more=triggers, id=id)
-
-
-def users(name: str) -> int:
-    return int((table.get((_NAMES, name)) or {}).get("triggers", 0))
-
-
-def _item(destination: Destination) -> Item:
-    pk, sk = key(destination.id)
-    body = destination.model_dump_json()
-    return {"pk": pk, "sk": sk, "revision": destination.revision, "body": body}
-
-
-def _named_by(names: list[Item]) -> list[Destination]:
-    found = get_many(item["id"] for item in names)
-    return [found[item["id"]] for item in names]
+    return Update((_NAMES, name), {}, [Check("id", "=", id)], add={"triggers": triggers})

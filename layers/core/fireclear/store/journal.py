@@ -10,25 +10,26 @@ from uuid import uuid4
 
 import msgspec
 
+from fireclear.backends.table import Action, Check, Item, ItemKey, Put, Update
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
-from fireclear.store import table
+from fireclear.errors import Refused
+from fireclear.store.items import SHARDS, Items, keyed, ordered, shards
 from fireclear.store.journal_entries import Entry
-from fireclear.store.table import Item, ItemKey
 
 _PART_BYTES = 100_000  # an item holds 400 KB, but a partition takes only 1,000 KB a second
 
 
 class Head(msgspec.Struct, frozen=True):
     turn: int = 0  # counts commits, with or without an entry
-    entry: int = 0  # the last one
-    base: int = 1  # the last checkpoint, or the first entry
-    done: int = 0  # entries up to here are in history and on the bus
-    sequence: int = 0
-    change: int = 0  # trigger changes up to here are in force
-    armed: int = 0  # and up to here their entries are done
-    position: str | None = None
-    time: Micros = 0
+    entry: int = 0  # the number of the last entry
+    base: int = 1  # the last entry that is a checkpoint, or else the first entry
+    done: int = 0  # entries up to this one are in history and on the bus
+    sequence: int = 0  # the highest that was given out
+    change: int = 0  # trigger changes up to this one are in force
+    armed: int = 0  # trigger changes up to this one are in force, and their entries are done
+    position: str | None = None  # in the source's log
+    time: Micros = 0  # the source's clock
 
     @property
     def first_needed(self) -> int:
@@ -36,83 +37,97 @@ class Head(msgspec.Struct, frozen=True):
 
 
 class Fenced(Exception):
-    """Someone else has opened this journal, so all that we hold in memory is void."""
+    """Someone else has opened this journal, so what we have in memory may be out of date."""
 
 
-def head(source: str) -> Head:
-    item = table.get(_head_key(source)) or {}
-    return msgspec.json.decode(item.get("body", "{}"), type=Head)
+class Journals:
+    def __init__(self, items: Items) -> None:
+        self._items = items
+
+    def head(self, source: str) -> Head:
+        return _read_head(self._items, source)
+
+    def writer(self, source: str, term: int) -> "Journal":
+        """Not open yet. `term` is the lease's."""
+        return Journal(self._items, source, term)
 
 
 class Journal:
-    def __init__(self, source: str, term: int) -> None:
-        """Fence out every earlier writer, and only then read."""
-        self.source, self._epoch = source, uuid4().hex
-        change = "SET #term = :term, #epoch = :epoch, #turn = if_not_exists(#turn, :zero)"
-        when = "attribute_not_exists(#pk) OR #term <= :term"
-        values = {"term": term, "epoch": self._epoch, "zero": 0}
-        self._write(table.update(_head_key(source), change, when, **values))
-        self.head = head(source)
+    def __init__(self, items: Items, source: str, term: int) -> None:
+        self._items, self.source, self._term = items, source, term
+        self._epoch = uuid4().hex  # names this writer
+        self.head = Head()
+
+    def open(self) -> None:
+        """Fence out every earlier writer, and only then read. It can be repeated.
+
+        Raises Fenced if a later term has opened the journal.
+        """
+        ours = {"term": self._term, "epoch": self._epoch}
+        no_later_term = Check("term", "<=", self._term, or_missing=True)
+        self._write(Update(_head_key(self.source), ours, [no_later_term], add={"turn": 0}))
+        self.head = _read_head(self._items, self.source)
 
     def commit(self, new: Head, entry: Entry | None) -> None:
-        """Move the head one turn. After a timeout, call it again with the same arguments.
+        """Move the head one turn. After a failure, call it again with the same arguments.
 
         A repeat rewrites the same bytes, and a request that lands after a later turn is refused.
         """
-        move = table.update(
-            _head_key(self.source),
-            "SET #body = :body, #turn = :turn",
-            "#epoch = :epoch AND #turn BETWEEN :before AND :turn",
-            body=msgspec.json.encode(new).decode(),
-            epoch=self._epoch,
-            before=new.turn - 1,
-            turn=new.turn,
-        )
+        when = [
+            Check("epoch", "=", self._epoch),
+            Check("turn", ">=", new.turn - 1),
+            Check("turn", "<=", new.turn),
+        ]
+        body = msgspec.json.encode(new).decode()
+        move = Update(_head_key(self.source), {"body": body, "turn": new.turn}, when)
         if entry is None:
             self._write(move)
         else:
             first, *rest = self._parts(new.entry, entry)
             for part in rest:
-                table.write(table.put(part))
-            self._write(move, table.put(first | {"parts": 1 + len(rest), "epoch": self._epoch}))
+                self._items.write(Put(part))
+            self._write(move, Put(first | {"parts": 1 + len(rest), "epoch": self._epoch}))
         self.head = new
 
     def entries(self) -> Iterator[tuple[int, Entry]]:
         """All that recovery needs, in order."""
         for numbers in chunks(range(self.head.first_needed, self.head.entry + 1), 500):
-            firsts = table.get_many(map(self._key, numbers))
+            firsts = self._items.get_many(map(self._key, numbers))
             for number in numbers:
                 first = firsts[self._key(number)]
                 keys = [self._key(number, n, first["epoch"]) for n in range(1, first["parts"])]
-                rest = table.get_many(keys)
+                rest = self._items.get_many(keys)
                 packed = b"".join([first["body"], *(rest[key]["body"] for key in keys)])
                 yield number, msgspec.msgpack.decode(zlib.decompress(packed), type=Entry)
 
     def compact(self) -> None:
-        """Delete what recovery no longer needs, parts that were never committed included."""
-        below = table.ordered(self.head.first_needed - 1) + "~"
-        for partition in table.shards(f"journal#{self.source}"):
-            table.delete_many(
-                [(partition, old["sk"]) for old in table.query(partition, high=below)]
-            )
+        """Delete what recovery no longer needs, including parts that were never committed."""
+        below = ordered(self.head.first_needed - 1) + "~"
+        for partition in shards(f"journal#{self.source}"):
+            old = self._items.query(partition, high=below)
+            self._items.delete_many([(partition, item["sk"]) for item in old])
 
     def _parts(self, number: int, entry: Entry) -> Iterator[Item]:
         packed = zlib.compress(msgspec.msgpack.encode(entry), 1)
         for part, start in enumerate(range(0, len(packed), _PART_BYTES)):
-            pk, sk = self._key(number, part, self._epoch)
-            yield {"pk": pk, "sk": sk, "body": packed[start : start + _PART_BYTES]}
+            key = self._key(number, part, self._epoch)
+            yield keyed(key, body=packed[start : start + _PART_BYTES])
 
     def _key(self, number: int, part: int = 0, epoch: str = "") -> ItemKey:
         # Later parts are written outside the fence, so each writer has keys of its own.
         suffix = f"#{epoch}#{part}" if part else ""
-        partition = f"journal#{self.source}#{(number + part) % table.SHARDS}"
-        return partition, table.ordered(number) + suffix
+        return f"journal#{self.source}#{(number + part) % SHARDS}", ordered(number) + suffix
 
-    def _write(self, *actions: table.Action) -> None:
+    def _write(self, *actions: Action) -> None:
         try:
-            table.write(*actions)
-        except table.Refused:
+            self._items.write(*actions)
+        except Refused:
             raise Fenced(self.source) from None
+
+
+def _read_head(items: Items, source: str) -> Head:
+    item = items.get(_head_key(source)) or {}
+    return msgspec.json.decode(item.get("body", "{}"), type=Head)
 
 
 def _head_key(source: str) -> ItemKey:

@@ -3,51 +3,40 @@
 It only avoids wasted work. Safety comes from the journal's fence, so clocks need not agree.
 """
 
-from contextlib import suppress
+from fireclear.backends.table import Action, Check, Put, Update
+from fireclear.clock import SECOND
+from fireclear.store.items import Items, Write, keyed
 
-from fireclear import clock
-from fireclear.settings import settings
-from fireclear.store import table
-
-KEY = ("lease", "stream")
+_KEY = ("lease", "stream")
 
 
-def is_held() -> bool:
-    lease = table.get(KEY)
-    return bool(lease and lease["until"] > clock.now())
+class Lease:
+    def __init__(self, items: Items, seconds: float) -> None:
+        self._items, self._length = items, int(seconds * SECOND)
 
+    def is_taken(self) -> bool:
+        lease = self._items.get(_KEY)
+        return bool(lease and lease["until"] > self._items.now())
 
-def take(owner: str) -> int | None:
-    """The number of our term, if the lease was free."""
-    lease = table.get(KEY) or {"term": 0, "until": 0, "owner": None}
-    if lease["until"] > clock.now() and lease["owner"] != owner:
-        return None
-    term: int = lease["term"] + 1
-    item = {"pk": KEY[0], "sk": KEY[1], "owner": owner, "term": term, "until": _deadline()}
-    when = "attribute_not_exists(#pk) OR (#term = :term AND #until = :until)"
-    try:
-        table.write(table.put(item, when, term=lease["term"], until=lease["until"]))
-    except table.Refused:
-        return None
-    return term
+    def take(self, owner: str) -> int | None:
+        """The number of our term, if the lease was free. Each taking starts a new term."""
+        now = self._items.now()
+        lease = self._items.get(_KEY) or {"term": 0, "until": 0, "owner": None}
+        if lease["until"] > now and lease["owner"] != owner:
+            return None
+        term: int = lease["term"] + 1
+        item = keyed(_KEY, owner=owner, term=term, until=now + self._length)
+        unchanged = [Check(name, "=", lease[name], or_missing=True) for name in ("term", "until")]
+        return term if self._write(Put(item, unchanged)) else None
 
+    def renew(self, term: int) -> bool:
+        return self._set_until(term, self._items.now() + self._length)
 
-def renew(term: int) -> bool:
-    try:
-        _set_until(term, _deadline())
-    except table.Refused:
-        return False
-    return True
+    def release(self, term: int) -> None:
+        self._set_until(term, 0)
 
+    def _set_until(self, term: int, until: int) -> bool:
+        return self._write(Update(_KEY, {"until": until}, [Check("term", "=", term)]))
 
-def release(term: int) -> None:
-    with suppress(table.Refused):
-        _set_until(term, 0)
-
-
-def _set_until(term: int, until: int) -> None:
-    table.write(table.update(KEY, "SET #until = :until", "#term = :term", until=until, term=term))
-
-
-def _deadline() -> int:
-    return clock.now() + int(settings().lease_seconds * clock.SECOND)
+    def _write(self, action: Action) -> bool:
+        return self._items.write_each([Write([action])])[0]

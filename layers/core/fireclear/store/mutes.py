@@ -1,73 +1,68 @@
 """All the mutes, in one item, so that delivery reads them along with a batch's events."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 
-from fireclear import clock
-from fireclear.errors import Conflict, Invalid, NotFound, suggestion
+import msgspec
+
+from fireclear.backends.table import Check, Item, Put
+from fireclear.clock import Micros
+from fireclear.errors import Conflict, Invalid, NotFound, no_such
 from fireclear.model.mutes import Mute
-from fireclear.store import table
-from fireclear.store.table import Item
+from fireclear.retry import compare_and_swap
+from fireclear.store.items import Items, keyed
 
 KEY = ("mutes", "mutes")
 MAX_MUTES = 200
 MAX_BYTES = 64_000
 
 
-def from_item(item: Item | None) -> list[Mute]:
-    """Those that have not ended, by name."""
-    stored = json.loads(item["body"]) if item else []
-    return [Mute(**fields) for fields in stored if fields["until"] > clock.now()]
+class Mutes:
+    def __init__(self, items: Items) -> None:
+        self._items = items
 
+    def active(self) -> list[Mute]:
+        """Those that have not ended, by name."""
+        return from_item(self._items.get(KEY), self._items.now())
 
-def active() -> list[Mute]:
-    return from_item(table.get(KEY))
+    def get(self, name: str) -> Mute:
+        mutes = {mute.name: mute for mute in self.active()}
+        if name not in mutes:
+            raise NotFound(no_such("mute", name, mutes))
+        return mutes[name]
 
+    def save(self, mute: Mute, *, replace: bool = False) -> bool:
+        """Returns whether it is new. Without `replace`, raises Conflict if another has its name."""
 
-def get(name: str) -> Mute:
-    return _find({mute.name: mute for mute in active()}, name)
+        def add(mutes: dict[str, Mute]) -> None:
+            if mutes.get(mute.name, mute) != mute and not replace:
+                raise Conflict(f"there is already a mute named '{mute.name}'")
+            mutes[mute.name] = mute
 
+        return mute.name not in compare_and_swap(lambda: self._change(add))
 
-def save(mute: Mute, *, replace: bool = False) -> bool:
-    """Returns whether it is new. Without `replace`, raises Conflict if another has its name."""
+    def delete(self, name: str) -> Mute:
+        mute = self.get(name)
+        compare_and_swap(lambda: self._change(lambda mutes: mutes.pop(name, None)))
+        return mute
 
-    def add(mutes: dict[str, Mute]) -> None:
-        if mutes.get(mute.name, mute) != mute and not replace:
-            raise Conflict(f"there is already a mute named '{mute.name}'")
-        mutes[mute.name] = mute
-
-    return mute.name not in _change(add)
-
-
-def delete(name: str) -> Mute:
-    mute = get(name)
-    _change(lambda mutes: mutes.pop(name, None))
-    return mute
-
-
-def _find(mutes: dict[str, Mute], name: str) -> Mute:
-    if name not in mutes:
-        raise NotFound(f"there is no mute named '{name}'{suggestion(name, mutes)}")
-    return mutes[name]
-
-
-def _change(edit: Callable[[dict[str, Mute]], object]) -> list[str]:
-    """Returns the names that there were before."""
-    while True:
-        item = table.get(KEY)
-        mutes = {mute.name: mute for mute in from_item(item)}
+    def _change(self, edit: Callable[[dict[str, Mute]], object]) -> list[str]:
+        """Returns the names that there were before."""
+        item = self._items.get(KEY)
+        mutes = {mute.name: mute for mute in from_item(item, self._items.now())}
         before = list(mutes)
         edit(mutes)
-        body = json.dumps([mutes[name].model_dump() for name in sorted(mutes)])
+        body = msgspec.json.encode([mutes[name] for name in sorted(mutes)])
         if len(mutes) > MAX_MUTES or len(body) > MAX_BYTES:
             raise Invalid(
                 f"at most {MAX_MUTES} mutes, of {MAX_BYTES // 1000} KB in all, can be in force; "
                 "one mute can cover many triggers by their labels"
             )
         revision = item["revision"] if item else 0
-        new = {"pk": KEY[0], "sk": KEY[1], "body": body, "revision": revision + 1}
-        when = "attribute_not_exists(#pk) OR #revision = :revision"
-        with suppress(table.Refused):
-            table.write(table.put(new, when, revision=revision))
-            return before
+        new = keyed(KEY, body=body.decode(), revision=revision + 1)
+        self._items.write(Put(new, [Check("revision", "=", revision, or_missing=True)]))
+        return before
+
+
+def from_item(item: Item | None, now: Micros) -> list[Mute]:
+    stored = msgspec.json.decode(item["body"], type=list[Mute]) if item else []
+    return [mute for mute in stored if mute.until > now]

@@ -1,21 +1,17 @@
-"""How far each alert's deliveries have got: one item for the alert, and a record on each event."""
+"""How far each alert's deliveries have got."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
+from fireclear.backends.table import Action, Check, ItemKey, Put
 from fireclear.clock import Micros
-from fireclear.model.events import Event
-from fireclear.settings import settings
-from fireclear.store import dead_letters, table
-from fireclear.store.history import event_key
-from fireclear.store.table import Action, Item, ItemKey
-
-Outcome = Literal["pending", "delivered", "dead_lettered", "muted", "superseded", "failed"]
-
-_KEPT_ATTEMPTS = 20
+from fireclear.model.destinations import Destination
+from fireclear.model.mutes import Mute
+from fireclear.store import dead_letters, destinations, history, mutes
+from fireclear.store.history import EventKey, StoredEvent
+from fireclear.store.items import Items, Write, keyed
 
 
 class Outbox(msgspec.Struct, omit_defaults=True):
@@ -42,114 +38,71 @@ class Outbox(msgspec.Struct, omit_defaults=True):
         return self.settled >= self.wanted and not self.rewind
 
 
-class Attempt(msgspec.Struct, frozen=True):
-    at: Micros
-    took: Micros
-    status: int | None
-    error: str | None  # None if it was accepted
+class OutboxChange(NamedTuple):
+    """Refused unless the stored outbox is the version before `box`."""
+
+    alert_id: str
+    box: Outbox
+    events: Sequence[StoredEvent]  # those whose records have changed
 
 
-class DeliveryRecord(msgspec.Struct, omit_defaults=True):
-    outcome: Outcome = "pending"
-    cause: str | None = None
-    attempts: list[Attempt] = []
-    attempt_count: int = 0
-    failures: int = 0  # since it was queued or replayed
-    waiting_for: Literal["retry", "pace", "mute"] | None = None
-    due: Micros = 0
-    paced_at: int | None = None  # the `max_per_minute` by which `due` was set
-    replay: Literal["ordered", "forced"] | None = None
-
-    def add(self, attempt: Attempt) -> None:
-        self.attempts.append(attempt)
-        del self.attempts[1 : 1 - _KEPT_ATTEMPTS]  # keep the first and the latest
-        self.attempt_count += 1
-        self.failures += attempt.error is not None
+class DeliveryState(NamedTuple):
+    outboxes: dict[str, Outbox]
+    events: dict[EventKey, StoredEvent]
+    destinations: dict[str, Destination]
+    mutes: list[Mute]
 
 
-class Delivery:
-    """An event's item, with its record."""
+class Outboxes:
+    def __init__(self, items: Items) -> None:
+        self._items = items
 
-    def __init__(self, item: Item) -> None:
-        self.item = item
-        self.body: bytes = item["body"].encode()
-        self.size = len(self.body)
-        self.event = msgspec.json.decode(self.body, type=Event)
-        self.record = msgspec.json.decode(item.get("delivery", "{}"), type=DeliveryRecord)
-        self.sequence = self.event.sequence
-        self.destination: str = item.get("destination", "")
-        self.is_test: bool = item.get("test", False)
+    def get_each(self, alert_ids: Sequence[str]) -> list[Outbox]:
+        return list(map(self.read(alert_ids).outboxes.__getitem__, alert_ids))
 
-    @property
-    def pending(self) -> bool:
-        return bool(self.destination) and self.record.outcome == "pending"
+    def read(
+        self,
+        alert_ids: Iterable[str],
+        events: Iterable[EventKey] = (),
+        destination_ids: Iterable[str] = (),
+    ) -> DeliveryState:
+        """All that a batch of deliveries needs, in one request."""
+        boxes = {id: _key(id) for id in alert_ids}
+        named = {each: history.key(*each) for each in events}
+        wanted = {id: destinations.key(id) for id in destination_ids}
+        items = self._items.get_many(
+            [mutes.KEY, *boxes.values(), *named.values(), *wanted.values()]
+        )
+        return DeliveryState(
+            {
+                id: msgspec.json.decode(items.get(key, {}).get("body", "{}"), type=Outbox)
+                for id, key in boxes.items()
+            },
+            {each: history.from_item(items[key]) for each, key in named.items() if key in items},
+            {id: destinations.from_item(items[key]) for id, key in wanted.items() if key in items},
+            mutes.from_item(items.get(mutes.KEY), self._items.now()),
+        )
 
-    def save(self) -> Iterator[Action]:
-        outcome, record = self.record.outcome, msgspec.json.encode(self.record).decode()
-        expires = table.expiry(settings().history_days)
-        # The whole item, which DynamoDB charges for anyway: an update of one that had just
-        # expired would leave a record with no event.
-        changes = {"delivery": record, "expires": None if self.pending else expires}
-        yield table.put(self.item | changes)
-        if outcome == "dead_lettered":
-            yield dead_letters.add(self.item, expires)
-        elif self.record.replay and not self.pending:
-            yield dead_letters.remove(self.item)
+    def write_each(self, changes: Sequence[OutboxChange]) -> list[bool]:
+        """Whether each was made."""
+        return self._items.write_each([self._write(*change) for change in changes])
+
+    def _write(self, alert_id: str, box: Outbox, events: Sequence[StoredEvent]) -> Write:
+        items = self._items
+        item = keyed(_key(alert_id), version=box.version, body=msgspec.json.encode(box).decode())
+        if box.finished:
+            # A replay needs the outbox to tell whether an event is superseded, so it outlasts them.
+            item["expires"] = items.expiry(items.history_days + 7)
+        actions: list[Action] = [Put(item, [Check("version", "=", box.version - 1, True)])]
+        for each in events:
+            # Put the whole item: updating one that had just expired would leave half of it.
+            actions.append(Put(history.to_item(items, each)))
+            if each.record.outcome == "dead_lettered":
+                actions.append(dead_letters.adding(items, each))
+            elif each.record.replay and not each.pending:
+                actions.append(dead_letters.removing(each))
+        return Write(actions, sum(len(each.body) for each in events))
 
 
-class Write(NamedTuple):
-    actions: list[Action]
-    size: int
-
-
-def key(alert_id: str) -> ItemKey:
+def _key(alert_id: str) -> ItemKey:
     return f"outbox#{alert_id}", "outbox"
-
-
-def from_item(item: Item | None) -> Outbox:
-    return msgspec.json.decode(item["body"], type=Outbox) if item else Outbox()
-
-
-def write(alert_id: str, box: Outbox, changed: Sequence[Delivery]) -> Write:
-    """Refused unless the stored outbox is the version before this one."""
-    pk, sk = key(alert_id)
-    item = {"pk": pk, "sk": sk, "version": box.version, "body": msgspec.json.encode(box).decode()}
-    if box.finished:
-        # It must outlast its events, or they could not be told to be superseded.
-        item["expires"] = table.expiry(settings().history_days + 7)
-    when = "attribute_not_exists(#pk) OR #version = :before"
-    actions = [table.put(item, when, before=box.version - 1)]
-    actions += [action for delivery in changed for action in delivery.save()]
-    return Write(actions, sum(delivery.size for delivery in changed))
-
-
-def write_each(writes: Sequence[Write]) -> list[bool]:
-    """Whether each was made. They share transactions, but are refused one by one."""
-    refused: set[int] = set()
-    for group in _transactions(writes):
-        while group := [n for n in group if n not in refused]:
-            try:
-                table.write(*(action for n in group for action in writes[n].actions))
-                break
-            except table.Refused as refusal:
-                owners = [n for n in group for _ in writes[n].actions]
-                refused.update(owners[place] for place in refusal.places)
-    return [n not in refused for n in range(len(writes))]
-
-
-def _transactions(writes: Sequence[Write]) -> Iterator[list[int]]:
-    group: list[int] = []
-    actions = size = 0
-    for n, each in enumerate(writes):
-        if actions + len(each.actions) > table.MAX_ACTIONS or size + each.size > table.MAX_BYTES:
-            yield group
-            group, actions, size = [], 0, 0
-        group.append(n)
-        actions, size = actions + len(each.actions), size + each.size
-    yield group
-
-
-def following(alert_id: str, after: int, through: int, limit: int) -> list[Delivery]:
-    partition, low = event_key(alert_id, after + 1)
-    items = table.query(partition, low, table.ordered(through), page_size=limit)
-    return [Delivery(item) for item in islice(items, limit)]

@@ -1,27 +1,21 @@
-"""The delivery, retry and dead-letter queues. A message only says which alert to look at."""
+"""Wake-ups on the delivery and retry queues. One says only which alert to look at."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Annotated
 
 import msgspec
 
-from fireclear import clock
-from fireclear.backends.aws import clients
-from fireclear.chunks import chunks
-from fireclear.clock import Micros
-from fireclear.settings import settings
+from fireclear.backends.backend import Bus, QueueMessage, QueueName, Queues
+from fireclear.clock import SECOND, Micros
+from fireclear.errors import StoreError
+from fireclear.model.events import EventType
 
-_LONGEST_WAIT = 900  # SQS's limit for a delay. A message that wakes early goes back to sleep.
+__all__ = ["QUEUES", "QueueMessage", "QueueName", "WakeUp", "WakeUps", "wake_up"]
 
+QUEUES: tuple[QueueName, ...] = "delivery", "retry"
 
-class QueueMessage(NamedTuple):
-    id: str
-    receipt: str
-    body: str
-    sent_at: Micros
-    retrying: bool  # it came from the retry queue
+_LONGEST_WAIT = 900  # SQS's limit for a delay. A message that comes early is postponed again.
 
 
 class WakeUp(msgspec.Struct, omit_defaults=True):
@@ -38,10 +32,6 @@ class _Envelope(msgspec.Struct):
     detail: WakeUp
 
 
-class Unsent(Exception):
-    """SQS refused one entry of a batch."""
-
-
 def wake_up(message: QueueMessage) -> WakeUp | None:
     try:
         return msgspec.json.decode(message.body, type=_Envelope).detail
@@ -49,51 +39,48 @@ def wake_up(message: QueueMessage) -> WakeUp | None:
         return None
 
 
-def wake(wake_ups: Sequence[WakeUp], queue: str) -> None:
-    for result in _send(queue, [(each, 0) for each in wake_ups]):
-        if isinstance(result, Unsent):
-            raise result
+class WakeUps:
+    def __init__(self, queues: Queues, bus: Bus) -> None:
+        self._queues, self._bus = queues, bus
+        self.listeners: list[Callable[[QueueName], None]] = []  # told when this process sends
+
+    def publish(self, events: Iterable[tuple[EventType, bytes]]) -> None:
+        """Put events on the bus, which wakes delivery for each."""
+        self._bus.publish(events)
+        self._notify("delivery")
+
+    def _notify(self, queue: QueueName) -> None:
+        for listener in self.listeners:
+            listener(queue)
+
+    def send(self, wake_ups: Sequence[WakeUp], queue: QueueName) -> None:
+        for result in self._queues.send(queue, [(_body(each), 0) for each in wake_ups]):
+            if isinstance(result, StoreError):
+                raise result
+        self._notify(queue)
+
+    def send_later(self, wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | StoreError]:
+        """Put each on the retry queue, for that much later. Gives the ids of the messages."""
+        return self._queues.send(
+            "retry", [(_body(each), _seconds(wait)) for each, wait in wake_ups]
+        )
+
+    def receive(self, queue: QueueName, hide_for: Micros) -> list[QueueMessage]:
+        return self._queues.receive(queue, math.ceil(hide_for / SECOND))
+
+    def delete(self, queue: QueueName, messages: Iterable[QueueMessage]) -> None:
+        self._queues.delete(queue, [message.receipt for message in messages])
+
+    def postpone(self, waits: Mapping[QueueMessage, Micros]) -> None:
+        """If this fails for a message, it comes back at the end of its visibility timeout."""
+        for queue in QUEUES:
+            some = {each.receipt: _seconds(waits[each]) for each in waits if each.queue == queue}
+            self._queues.postpone(queue, some)
 
 
-def wake_later(wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | Unsent]:
-    """Put each on the retry queue, for that much later. Gives the ids of the messages."""
-    return _send(settings().retry_queue, wake_ups)
-
-
-def postpone(waits: Mapping[QueueMessage, Micros]) -> None:
-    """If this fails for a message, it comes back at the end of its visibility timeout."""
-    for queue, retrying in (settings().delivery_queue, False), (settings().retry_queue, True):
-        entries = [
-            {"Id": str(n), "ReceiptHandle": message.receipt, "VisibilityTimeout": _seconds(wait)}
-            for n, (message, wait) in enumerate(waits.items())
-            if message.retrying == retrying
-        ]
-        for chunk in chunks(entries, 10):
-            clients.client("sqs").change_message_visibility_batch(QueueUrl=queue, Entries=chunk)
-
-
-def dead_letter(document: dict[str, Any]) -> None:
-    # As ASCII, because SQS takes only the characters that XML allows.
-    body = json.dumps(document, separators=(",", ":"))
-    clients.client("sqs").send_message(QueueUrl=settings().dead_letter_queue, MessageBody=body)
-
-
-def _send(queue: str, wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | Unsent]:
-    entries = [
-        {
-            "Id": str(n),
-            "MessageBody": msgspec.json.encode(_Envelope(each)).decode(),
-            "DelaySeconds": _seconds(wait),
-        }
-        for n, (each, wait) in enumerate(wake_ups)
-    ]
-    results: dict[object, str | Unsent] = {}
-    for chunk in chunks(entries, 10):
-        reply = clients.client("sqs").send_message_batch(QueueUrl=queue, Entries=chunk)
-        results |= {entry["Id"]: entry["MessageId"] for entry in reply.get("Successful", [])}
-        results |= {entry["Id"]: Unsent(entry["Code"]) for entry in reply.get("Failed", [])}
-    return [results[entry["Id"]] for entry in entries]
+def _body(wake_up: WakeUp) -> str:
+    return msgspec.json.encode(_Envelope(wake_up)).decode()
 
 
 def _seconds(wait: Micros) -> int:
-    return min(max(math.ceil(wait / clock.SECOND), 0), _LONGEST_WAIT)
+    return min(max(math.ceil(wait / SECOND), 0), _LONGEST_WAIT)

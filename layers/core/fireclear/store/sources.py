@@ -1,162 +1,189 @@
-"""Which sources there are. One small partition holds all that the stream task polls for.
+"""Which sources there are, and the jobs about them. The stream task polls this one partition.
 
-A source's item outlives it, without a configuration, because its numbers never restart.
+A removed source keeps its item, without a configuration, so that its numbers never restart.
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, NamedTuple
 from uuid import uuid4
 
 import msgspec
 
-from fireclear.backends.aws import clients
+from fireclear.backends.backend import Secrets
+from fireclear.backends.table import Action, Check, Delete, Item, ItemKey, Put, Update
+from fireclear.errors import Refused, StoreError
 from fireclear.model.schema import Schema
-from fireclear.model.sources import SourceConfig, source_config
-from fireclear.settings import settings
-from fireclear.store import table
-from fireclear.store.table import Action, Item, ItemKey
+from fireclear.model.sources import CONFIGS, SECRET_FIELDS, SourceConfig
+from fireclear.store.items import Items, keyed
 
-PARTITION = "sources"
-_SECRET_FIELDS = {"url", "headers"}
+_PARTITION = "sources"
 
 
-class Sealed(NamedTuple):
-    """A configuration whose URL and headers rest in a secret that never changes."""
+class SealedConfig(NamedTuple):
+    """A configuration whose URL and headers are in a secret. An edit makes a new secret."""
 
-    public: str
-    secret: str
+    public: str  # the other fields, as JSON
+    secret: str  # the secret's name
 
     @property
     def type(self) -> str:
         return str(json.loads(self.public)["type"])
 
-    def open(self) -> SourceConfig:
-        reply = clients.client("secretsmanager").get_secret_value(SecretId=self.secret)
-        return source_config(json.loads(self.public) | json.loads(reply["SecretString"]))
-
-    def without_secrets(self) -> SourceConfig:
-        return source_config(json.loads(self.public) | {"url": "sealed"})
-
-    def destroy(self) -> None:
-        secrets = clients.client("secretsmanager")
-        secrets.delete_secret(SecretId=self.secret, ForceDeleteWithoutRecovery=True)
+    def config(self, secret_fields: str = '{"url": ""}') -> SourceConfig:
+        """It was checked when it was saved. Fields that this release does not know are ignored."""
+        if self.type not in CONFIGS:
+            raise StoreError(f"sources of type {self.type} need a later release of fireclear")
+        fields = json.loads(self.public) | json.loads(secret_fields)
+        return CONFIGS[self.type].model_construct(**fields)
 
 
 class SourceRecord(NamedTuple):
     name: str
-    config: Sealed | None  # None for a built-in source, and for one that was removed
-    changes: int  # the length of its log of trigger changes
-    triggers: int
+    config: SealedConfig | None = None  # None for a built-in source, and for a removed one
+    changes: int = 0  # the length of its log of trigger changes
+    triggers: int = 0
     described: Schema | None = None  # what the catalog said when the configuration was saved
 
 
 class SourceJob(NamedTuple):
-    """Work that only the stream task can do, because only it can reach the source."""
+    """Work that only the stream task can do, because only it can reach the source.
 
-    key: ItemKey
-    kind: str  # "describe" a source that is not saved yet, or "release" one that is gone
+    `describe` reads the columns of a source that is not saved yet. `release` frees what the
+    server keeps for a configuration that was replaced or removed.
+    """
+
+    kind: Literal["describe", "release"]
     name: str
-    config: Sealed
+    id: str
+    config: SealedConfig
 
 
-def key(name: str) -> ItemKey:
-    return PARTITION, f"source#{name}"
+class Description(msgspec.Struct, omit_defaults=True):
+    """The answer to a `describe` job."""
+
+    schema: Schema | None = None
+    error: str = ""
 
 
-def get(name: str) -> SourceRecord:
-    return _source(table.get(key(name)) or {"sk": key(name)[1]})
+class Sources:
+    def __init__(self, items: Items, secrets: Secrets, stack: str) -> None:
+        self._items, self._secrets, self._stack = items, secrets, stack
+
+    def get(self, name: str) -> SourceRecord:
+        item = self._items.get(_key(name))
+        return _source(item) if item else SourceRecord(name)
+
+    def read(self) -> tuple[list[SourceRecord], list[SourceJob]]:
+        """Every source that there has been, and the jobs that are waiting."""
+        sources, jobs = [], []
+        for item in self._items.query(_PARTITION):
+            kind, name, *id = item["sk"].split("#")
+            if kind == "source":
+                sources.append(_source(item))
+            elif kind in ("describe", "release") and "answer" not in item:
+                config = SealedConfig(item["config"], item["secret"])
+                jobs.append(SourceJob(kind, name, id[0], config))
+        return sources, jobs
+
+    def unseal(self, sealed: SealedConfig) -> SourceConfig:
+        """Raises SecretMissing."""
+        return sealed.config(self._secrets.get(sealed.secret))
+
+    def save(
+        self, old: SourceRecord, config: SourceConfig, described: Schema | None = None
+    ) -> None:
+        """Set a source's configuration. Raises Refused if `old` is out of date."""
+        new = self._seal(old.name, config)
+        schema = msgspec.json.encode(described).decode()
+        values = {"config": new.public, "secret": new.secret, "described": schema}
+        try:
+            self._items.write(*_replacing(old, values))
+        except Refused:
+            if self.get(old.name).config != new:  # or else it was our own write, repeated
+                self._secrets.delete(new.secret)
+                raise
+
+    def remove(self, old: SourceRecord) -> None:
+        """Raises Refused if it has another configuration by now, or any trigger."""
+        values = dict.fromkeys(("config", "secret", "described"))
+        try:
+            self._items.write(*_replacing(old, values, Check("triggers", "=", 0, or_missing=True)))
+        except Refused:
+            if self.get(old.name).config:
+                raise
+
+    @contextmanager
+    def describing(self, name: str, config: SourceConfig) -> Iterator[SourceJob]:
+        """Keep a `describe` job open."""
+        job = SourceJob("describe", name, uuid4().hex, self._seal(name, config))
+        try:
+            self._items.write(Put(_job_item(job) | {"expires": self._items.expiry(1)}))
+            yield job
+        finally:
+            self.finish(job)
+
+    def answer(self, job: SourceJob, description: Description) -> None:
+        answer = msgspec.json.encode(description).decode()
+        with suppress(Refused):  # whoever asked has given up
+            self._items.write(Update(_job_key(job), {"answer": answer}, [Check("pk", "exists")]))
+
+    def answers(self, jobs: Iterable[SourceJob]) -> dict[SourceJob, Description]:
+        """Those that have come."""
+        by_key = {_job_key(job): job for job in jobs}
+        return {
+            by_key[key]: msgspec.json.decode(item["answer"], type=Description)
+            for key, item in self._items.get_many(by_key).items()
+            if "answer" in item
+        }
+
+    def finish(self, job: SourceJob) -> None:
+        """Delete a job and its secret."""
+        self._items.write(Delete(_job_key(job)))
+        self._secrets.delete(job.config.secret)
+
+    def _seal(self, name: str, config: SourceConfig) -> SealedConfig:
+        secret = f"{self._stack}/sources/{name}-{uuid4().hex[:12]}"
+        self._secrets.put(secret, config.model_dump_json(include=SECRET_FIELDS))
+        return SealedConfig(config.model_dump_json(exclude=SECRET_FIELDS), secret)
 
 
-def read() -> tuple[list[SourceRecord], list[SourceJob]]:
-    sources, jobs = [], []
-    for item in table.query(PARTITION):
-        kind, name, *_ = item["sk"].split("#")
-        if kind == "source":
-            sources.append(_source(item))
-        elif "answer" not in item:
-            config = Sealed(item["config"], item["secret"])
-            jobs.append(SourceJob((PARTITION, item["sk"]), kind, name, config))
-    return sources, jobs
+def log_length(items: Items, name: str) -> int:
+    return int((items.get(_key(name)) or {}).get("changes", 0))
 
 
-def save(old: SourceRecord, config: SourceConfig, described: Schema | None = None) -> None:
-    """Set a source's configuration. Raises Refused if `old` is out of date."""
-    new = seal(old.name, config)
-    change = "SET #config = :config, #secret = :secret, #described = :described"
-    schema = msgspec.json.encode(described).decode()
-    values = {"config": new.public, "secret": new.secret, "described": schema}
-    try:
-        if old.config:
-            write = table.update(
-                key(old.name), change, "#secret = :old", old=old.config.secret, **values
-            )
-            table.write(write, table.put(job("release", old.name, old.config)))
-        else:
-            when = "attribute_not_exists(#secret)"
-            table.write(table.update(key(old.name), change, when, **values))
-    except table.Refused:
-        if get(old.name).config != new:  # otherwise a repeat of the write met its own result
-            new.destroy()
-            raise
+def set_counters(old: SourceRecord, changes: int, triggers: int) -> Action:
+    """Refused if they have moved, or the source was removed."""
+    when = [Check("changes", "=", old.changes, or_missing=True)]
+    when += [Check("secret", "exists")] if old.config else []
+    return Update(_key(old.name), {"changes": changes, "triggers": triggers}, when)
 
 
-def remove(name: str, config: Sealed) -> None:
-    """Raises Refused if it has another configuration by now, or any trigger."""
-    when = "#secret = :old AND (attribute_not_exists(#triggers) OR #triggers = :none)"
-    change = "REMOVE #config, #secret, #described"
-    write = table.update(key(name), change, when, old=config.secret, none=0)
-    try:
-        table.write(write, table.put(job("release", name, config)))
-    except table.Refused:
-        if get(name).config:
-            raise
+def _replacing(old: SourceRecord, values: Item, *when: Check) -> list[Action]:
+    """Set these values, and leave a job to release the old configuration."""
+    if not old.config:
+        return [Update(_key(old.name), values, [Check("secret", "missing"), *when])]
+    return [
+        Update(_key(old.name), values, [Check("secret", "=", old.config.secret), *when]),
+        Put(_job_item(SourceJob("release", old.name, uuid4().hex, old.config))),
+    ]
 
 
-def count(old: SourceRecord, changes: int, triggers: int) -> Action:
-    """Set the counters. Refused if they have moved, or the source was removed."""
-    when = "(attribute_not_exists(#changes) OR #changes = :old)"
-    when += " AND attribute_exists(#secret)" if old.config else ""
-    change = "SET #changes = :changes, #triggers = :triggers"
-    return table.update(
-        key(old.name), change, when, old=old.changes, changes=changes, triggers=triggers
-    )
+def _key(name: str) -> ItemKey:
+    return _PARTITION, f"source#{name}"
 
 
-def seal(name: str, config: SourceConfig) -> Sealed:
-    secret = f"{settings().stack}/sources/{name}-{uuid4().hex[:12]}"
-    text = config.model_dump_json(include=_SECRET_FIELDS)
-    clients.client("secretsmanager").create_secret(Name=secret, SecretString=text)
-    return Sealed(config.model_dump_json(exclude=_SECRET_FIELDS), secret)
+def _job_key(job: SourceJob) -> ItemKey:
+    return _PARTITION, f"{job.kind}#{job.name}#{job.id}"
 
 
-def job(kind: str, name: str, config: Sealed) -> Item:
-    sk = f"{kind}#{name}#{uuid4().hex}"
-    return {"pk": PARTITION, "sk": sk, "config": config.public, "secret": config.secret}
-
-
-def answer(job: SourceJob, text: str) -> None:
-    """Reply to a `describe`, unless whoever asked has given up and deleted it."""
-    table.write(table.update(job.key, "SET #answer = :text", "attribute_exists(#pk)", text=text))
-
-
-@contextmanager
-def asking(name: str, config: SourceConfig) -> Iterator[ItemKey]:
-    """Keep a `describe` job open. Its `answer` appears on the item whose key this gives."""
-    sealed = seal(name, config)
-    item = job("describe", name, sealed)
-    item["expires"] = table.expiry(1)
-    try:
-        table.write(table.put(item))
-        yield PARTITION, item["sk"]
-    finally:
-        table.write(table.delete((PARTITION, item["sk"])))
-        sealed.destroy()
+def _job_item(job: SourceJob) -> Item:
+    return keyed(_job_key(job), config=job.config.public, secret=job.config.secret)
 
 
 def _source(item: Item) -> SourceRecord:
-    config = Sealed(item["config"], item["secret"]) if "config" in item else None
+    config = SealedConfig(item["config"], item["secret"]) if "config" in item else None
     name = item["sk"].partition("#")[2]
     described = msgspec.json.decode(item.get("described", "null"), type=Schema | None)
     return SourceRecord(name, config, item.get("changes", 0), item.get("triggers", 0), described)

@@ -4,45 +4,21 @@ from typing import Literal
 
 import msgspec
 
+from fireclear.backends.table import Put
 from fireclear.clock import Micros
-from fireclear.model.schema import Column, Schema, Type
-from fireclear.store import lease, table
+from fireclear.model.schema import Schema
+from fireclear.store.items import Items, keyed
+from fireclear.store.lease import Lease
 
-PARTITION = "status"
 NO_TASK = "no stream task is running"
 
-SOURCES = "fireclear_sources"
-SOURCES_SCHEMA = Schema(
-    (
-        Column("name", Type.STRING),
-        Column("status", Type.STRING),
-        Column("last_change_at", Type.TIMESTAMP),
-        Column("last_gap_at", Type.TIMESTAMP),
-        Column("error", Type.STRING),
-    ),
-    key_width=1,
-)
-
-ALERTS = "fireclear_alerts"
-ALERTS_SCHEMA = Schema(
-    (
-        Column("alert_id", Type.STRING),
-        Column("source", Type.STRING),
-        Column("trigger_name", Type.STRING),
-        Column("severity", Type.STRING),
-        Column("since", Type.TIMESTAMP),
-        Column("key", Type.JSON),
-        Column("data", Type.JSON),
-        Column("labels", Type.JSON),
-    ),
-    key_width=1,
-)
+_PARTITION = "status"
 
 
 class Status(msgspec.Struct, omit_defaults=True):
     status: Literal["loading", "live", "down"] = "loading"
     error: str | None = None  # why it is down, or the last fault in its data
-    config: str | None = None  # the name of the secret of the configuration that this is about
+    config: str | None = None  # the configuration that this is about, by the name of its secret
     schema: Schema | None = None
     rows: int = 0
     lag: Micros | None = None
@@ -53,20 +29,22 @@ class Status(msgspec.Struct, omit_defaults=True):
     trigger_error: str | None = None  # the name and the cause of one of them
 
 
-def save(source: str, status: Status) -> None:
-    body = msgspec.json.encode(status).decode()
-    table.write(table.put({"pk": PARTITION, "sk": source, "body": body}))
+class Statuses:
+    def __init__(self, items: Items, lease: Lease) -> None:
+        self._items, self._lease = items, lease
 
+    def save(self, source: str, status: Status) -> None:
+        body = msgspec.json.encode(status).decode()
+        self._items.write(Put(keyed((_PARTITION, source), body=body)))
 
-def stored() -> dict[str, Status]:
-    items = table.query(PARTITION)
-    return {item["sk"]: msgspec.json.decode(item["body"], type=Status) for item in items}
+    def stored(self) -> dict[str, Status]:
+        items = self._items.query(_PARTITION)
+        return {item["sk"]: msgspec.json.decode(item["body"], type=Status) for item in items}
 
-
-def current() -> dict[str, Status]:
-    """As stored, except that nothing is live while no stream task holds the lease."""
-    statuses = stored()
-    if not lease.is_held():
-        for status in statuses.values():
-            status.status, status.error, status.lag = "down", NO_TASK, None
-    return statuses
+    def current(self) -> dict[str, Status]:
+        """As stored, except that every source is down while no stream task has the lease."""
+        statuses = self.stored()
+        if not self._lease.is_taken():
+            for status in statuses.values():
+                status.status, status.error, status.lag = "down", NO_TASK, None
+        return statuses

@@ -8,8 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from fireclear.clock import Micros
-from fireclear.store.journal import Journal
 from fireclear.store.journal_entries import Entry
+from fireclear.store.store import Store
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.publishing import publish
 from fireclear.stream.retry import Report, with_retries
@@ -21,9 +21,10 @@ _MOST_CHANGES, _MOST_BYTES = 10_000, 16_000_000  # uncommitted; beyond these the
 class Committer:
     """Its owner changes `ledger`, `position`, `time` and `change` together, in `changing`."""
 
-    def __init__(self, source: str, term: int, lock: asyncio.Lock) -> None:
+    def __init__(self, store: Store, source: str, term: int, lock: asyncio.Lock) -> None:
         """Recover. This blocks, and raises Fenced if a later term has begun."""
-        self.journal = Journal(source, term)
+        self._store, self.journal = store, store.journals.writer(source, term)
+        self.journal.open()
         self.ledger = Ledger(source)
         self._unfinished: list[tuple[int, Entry]] = []
         head = self.journal.head
@@ -65,7 +66,7 @@ class Committer:
     async def run(self, report: Report) -> None:
         journal = self.journal
         while self._unfinished:
-            await publish(journal.source, *self._unfinished.pop(0), report)
+            await publish(self._store, journal.source, *self._unfinished.pop(0), report)
         while True:
             self._wanted.clear()
             closing, old = self._closing, journal.head
@@ -89,7 +90,7 @@ class Committer:
                 new = replace(new, turn=old.turn + 1)
                 await with_retries(partial(journal.commit, new, entry), report)
             if entry:
-                await publish(journal.source, new.entry, entry, report)
+                await publish(self._store, journal.source, new.entry, entry, report)
             if new.base > old.base:
                 await with_retries(journal.compact, report)
             if closing and not entry:

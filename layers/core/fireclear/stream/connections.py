@@ -3,21 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from fireclear.errors import FireclearError
 from fireclear.model.sources import SourceConfig
-from fireclear.settings import settings
+from fireclear.retry import backoff
+from fireclear.runtime import Runtime
 from fireclear.sources.messages import Cursor, Down, Live, Message
 from fireclear.sources.protocol import SourceType
 from fireclear.sources.registry import SOURCE_TYPES
-from fireclear.store import sources, table
-from fireclear.store.sources import SourceJob
-from fireclear.stream.retry import waits, with_retries
+from fireclear.store.sources import Description, SourceJob
+from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -39,11 +37,11 @@ def group(cursor: Cursor[Any]) -> tuple[str, str]:
     return (cursor.config.type, shared) if shared else ("", cursor.name)
 
 
-async def follow(runners: Sequence[Runner]) -> None:
+async def follow(runtime: Runtime, runners: Sequence[Runner]) -> None:
     """Feed one group's runners until cancelled."""
     by_name = {runner.name: runner for runner in runners}
     cursors = [runner.cursor for runner in runners if runner.cursor]
-    pauses = waits(_FIRST_WAIT, _LONGEST_WAIT)
+    pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
 
     async def hand_over(message: Message) -> None:
         runner = by_name[message.source]
@@ -55,11 +53,13 @@ async def follow(runners: Sequence[Runner]) -> None:
             await runner.connecting()
         reason = "the source ended the connection"
         try:
-            async with aclosing(_kind(cursors[0].config).follow(cursors, settings().stack)) as feed:
+            async with aclosing(
+                _kind(cursors[0].config).follow(cursors, runtime.settings.stack)
+            ) as feed:
                 async for message in feed:
                     await hand_over(message)
                     if isinstance(message, Live):
-                        pauses = waits(_FIRST_WAIT, _LONGEST_WAIT)
+                        pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
                     del message  # a load is large
         except Exception as error:
             reason = explain(error)
@@ -68,18 +68,18 @@ async def follow(runners: Sequence[Runner]) -> None:
         await asyncio.sleep(next(pauses))
 
 
-async def run_job(job: SourceJob, cursors: Sequence[Cursor[Any]]) -> None:
+async def run_job(runtime: Runtime, job: SourceJob, cursors: Sequence[Cursor[Any]]) -> None:
     """`cursors` are those of all present sources.
 
     It never gives up: a database that comes back would keep its log for an abandoned slot.
     """
-    for pause in waits(_FIRST_WAIT, _LONGEST_JOB_WAIT):
+    for pause in backoff(_FIRST_WAIT, _LONGEST_JOB_WAIT):
         try:
-            config = await asyncio.to_thread(job.config.open)
+            config = await asyncio.to_thread(runtime.store.sources.unseal, job.config)
             if job.kind == "describe":
-                await _describe(job, config)
+                await _describe(runtime, job, config)
             else:
-                await _release(job, config, cursors)
+                await _release(runtime, job, config, cursors)
             return
         except Exception as error:
             text = "Could not %s source %s; trying again in %.1f s: %s"
@@ -87,26 +87,21 @@ async def run_job(job: SourceJob, cursors: Sequence[Cursor[Any]]) -> None:
         await asyncio.sleep(pause)
 
 
-async def _release(job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor[Any]]) -> None:
+async def _release(
+    runtime: Runtime, job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor[Any]]
+) -> None:
     gone = Cursor(job.name, config)
     others = [cursor for cursor in cursors if group(cursor) == group(gone)]
-    await _kind(config).release(gone, others, settings().stack)
-    await with_retries(partial(_finish_release, job))
+    await _kind(config).release(gone, others, runtime.settings.stack)
+    await with_retries(partial(runtime.store.sources.finish, job))
 
 
-def _finish_release(job: SourceJob) -> None:
-    """In one call, because the job is cancelled as soon as its job is seen to be gone."""
-    table.write(table.delete(job.key))
-    job.config.destroy()
-
-
-async def _describe(job: SourceJob, config: SourceConfig) -> None:
+async def _describe(runtime: Runtime, job: SourceJob, config: SourceConfig) -> None:
     try:
-        answer: dict[str, object] = {"schema": await _kind(config).describe(job.name, config)}
+        answer = Description(await _kind(config).describe(job.name, config))
     except Exception as error:
-        answer = {"error": explain(error)}
-    with suppress(table.Refused):
-        await with_retries(partial(sources.answer, job, msgspec.json.encode(answer).decode()))
+        answer = Description(error=explain(error))
+    await with_retries(partial(runtime.store.sources.answer, job, answer))
 
 
 def explain(error: Exception) -> str:

@@ -8,10 +8,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from fireclear import clock
+from fireclear.model.built_in import SOURCES, SOURCES_SCHEMA
 from fireclear.rows.codec import Codec, Row, Step
 from fireclear.sources.messages import Described, Live, Load, Steps
-from fireclear.store import status
-from fireclear.store.status import SOURCES, SOURCES_SCHEMA, Status
+from fireclear.store.status import Status, Statuses
 from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Runner
 
@@ -20,14 +20,14 @@ _FIGURES_SECONDS = 3  # how stale a stored lag or row count may be
 _START_SECONDS = 30  # after a restart, how long a source may load before that counts as news
 
 
-async def store(runners: Mapping[str, Runner]) -> None:
+async def store(statuses: Statuses, runners: Mapping[str, Runner]) -> None:
     stored: dict[str, tuple[Status, float]] = {}
     while True:
         for name, runner in list(runners.items()):
             runner.measure()
             now, (last, when) = replace(runner.status), stored.get(name, (None, 0))
             if _news(now) != _news(last) or time.monotonic() - when > _FIGURES_SECONDS:
-                await with_retries(partial(status.save, name, now))
+                await with_retries(partial(statuses.save, name, now))
                 stored[name] = now, time.monotonic()
         await asyncio.sleep(_TICK_SECONDS)
 

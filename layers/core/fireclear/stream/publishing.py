@@ -4,20 +4,22 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from fireclear.backends.aws import bus
 from fireclear.store import alerts
 from fireclear.store.journal_entries import Entry, StateChange
+from fireclear.store.store import Store
 from fireclear.stream.retry import Report, with_retries
 
 _SIDE_BY_SIDE = 24
 
 
-async def publish(source: str, number: int, entry: Entry, report: Report) -> None:
+async def publish(store: Store, source: str, number: int, entry: Entry, report: Report) -> None:
     """Safe to do again, and for two tasks at once."""
 
     def send(batch: list[StateChange]) -> None:
-        alerts.record(source, batch)
-        bus.publish((change.event_type, change.body) for change in batch if change.event_type)
+        store.alerts.record(source, batch)
+        store.wake_ups.publish(
+            (change.event_type, change.body) for change in batch if change.event_type
+        )
 
     async def work(lanes: Iterator[list[list[StateChange]]]) -> None:
         for lane in lanes:
@@ -29,4 +31,4 @@ async def publish(source: str, number: int, entry: Entry, report: Report) -> Non
     async with asyncio.TaskGroup() as workers:
         for _ in lanes[:_SIDE_BY_SIDE]:
             workers.create_task(work(unclaimed))
-    await with_retries(partial(alerts.save_counts, source, number, entry.open_alerts), report)
+    await with_retries(partial(store.alerts.save_counts, source, number, entry.open_alerts), report)

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from fireclear.backends.aws.bus import Unpublished
+from fireclear.errors import Busy, StoreError
+from fireclear.retry import backoff
 
 T = TypeVar("T")
 Report = Callable[[str | None], None]  # why a call is waiting, and None once it is through
@@ -18,19 +16,13 @@ log = logging.getLogger(__name__)
 _threads = ThreadPoolExecutor(48, thread_name_prefix="aws")
 
 
-def waits(first: float, longest: float) -> Iterator[float]:
-    while True:
-        yield first * random.uniform(0.8, 1.2)
-        first = min(first * 2, longest)
-
-
 async def with_retries(call: Callable[[], T], report: Report = lambda why: None) -> T:
     """`call` must be safe to repeat. Giving up would lose an event, so this never does."""
-    pauses, failed = waits(0.1, 3), False
+    pauses, failed = backoff(0.1, 3), False
     while True:
         try:
             result = await asyncio.get_running_loop().run_in_executor(_threads, call)
-        except (BotoCoreError, ClientError, Unpublished, TimeoutError) as error:
+        except (StoreError, Busy) as error:
             log.warning("A call to AWS failed and will be repeated: %s", error)
             failed = True
             report(str(error))

@@ -14,9 +14,9 @@ from fireclear.model.schema import Column, Schema, Type
 from fireclear.model.triggers import Trigger
 from fireclear.sources import messages
 from fireclear.sources.messages import Cursor, Message
-from fireclear.store import triggers
 from fireclear.store.sources import SourceRecord
 from fireclear.store.status import Status
+from fireclear.store.store import Store
 from fireclear.stream.committer import Committer
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.retry import with_retries
@@ -32,7 +32,10 @@ Observer = Callable[["Runner", list[Transition]], None]
 
 
 class Runner:
-    def __init__(self, source: SourceRecord, last: Status, observer: Observer) -> None:
+    def __init__(
+        self, store: Store, source: SourceRecord, last: Status, observer: Observer
+    ) -> None:
+        self._store = store
         self.name, self.config = source.name, source.config
         self.status = Status(
             config=source.config.secret if source.config else None,
@@ -64,7 +67,7 @@ class Runner:
 
     async def run(self, term: int) -> None:
         """Recover, then commit and follow trigger changes until `close`. Raises Fenced."""
-        recover = partial(Committer, self.name, term, self.lock)
+        recover = partial(Committer, self._store, self.name, term, self.lock)
         self.committer = await with_retries(recover, self._report)
         self.ledger = self.committer.ledger
         self._read = self.committer.change
@@ -74,7 +77,9 @@ class Runner:
         self._engine = await self._new_engine(_UNDESCRIBED, holding)
         await self._read_changes()  # a deleted trigger must not see the replay
         if self.config:
-            config = await with_retries(self.config.open, self._report)
+            config = await with_retries(
+                partial(self._store.sources.unseal, self.config), self._report
+            )
             self.cursor = Cursor(self.name, config, self.committer.position)
             self.cursor.time = self.committer.time
         self.recovered = True
@@ -258,5 +263,5 @@ class Runner:
         if through <= after:
             return []
         return await with_retries(
-            partial(triggers.changes, self.name, after, through), self._report
+            partial(self._store.triggers.changes, self.name, after, through), self._report
         )

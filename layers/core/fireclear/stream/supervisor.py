@@ -8,11 +8,12 @@ from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from fireclear.model.built_in import SOURCES
+from fireclear.runtime import Runtime
 from fireclear.sources.messages import Down
-from fireclear.store import sources, status
 from fireclear.store.journal import Fenced
 from fireclear.store.sources import SourceJob, SourceRecord
-from fireclear.store.status import SOURCES, Status
+from fireclear.store.status import Status
 from fireclear.stream import connections, health
 from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Observer, Runner
@@ -30,8 +31,10 @@ Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Supervisor:
-    def __init__(self, number: int, runners: dict[str, Runner], observer: Observer) -> None:
-        self.number = number
+    def __init__(
+        self, runtime: Runtime, number: int, runners: dict[str, Runner], observer: Observer
+    ) -> None:
+        self.number, self._runtime, self._store = number, runtime, runtime.store
         self._shown = runners
         self._observer = observer
         self._runners: dict[str, Runner] = {}  # also of removed sources, which owe CLEARs
@@ -41,13 +44,13 @@ class Supervisor:
 
     async def run(self, ended: Callable[[], bool]) -> None:
         """Work until `ended()` or until fenced, then commit and publish what is in hand."""
-        last = await with_retries(status.stored)
+        last = await with_retries(self._store.statuses.stored)
         seen, brisk_until = None, 0.0
         try:
             while not (ended() or self._fenced):
                 try:
                     async with asyncio.timeout(_CUT_OFF_SECONDS):  # wait_for can lose a cancel
-                        catalog = await with_retries(sources.read)
+                        catalog = await with_retries(self._store.sources.read)
                 except TimeoutError:
                     await self._free_slots()
                     continue
@@ -82,7 +85,9 @@ class Supervisor:
             if old and old.config == source.config and not self._running[old].done():
                 old.expect(source.changes)
                 continue
-            new = Runner(source, old.status if old else last.get(name, Status()), self._observer)
+            new = Runner(
+                self._store, source, old.status if old else last.get(name, Status()), self._observer
+            )
             self._runners[name] = new
             self._running[new] = asyncio.create_task(self._run(new, old))
             if source.config or name == SOURCES:
@@ -125,7 +130,7 @@ class Supervisor:
     def _wanted_jobs(
         self, ready: list[Runner], held: set[str], jobs: list[SourceJob]
     ) -> Iterable[tuple[Hashable, Job]]:
-        yield "health", partial(health.store, self._shown)
+        yield "health", partial(health.store, self._store.statuses, self._shown)
         groups = defaultdict(list)
         for runner in ready:
             if runner.cursor:
@@ -133,12 +138,12 @@ class Supervisor:
             else:
                 yield runner, partial(health.feed, runner, self._shown)
         for members in groups.values():
-            yield frozenset(members), partial(connections.follow, members)
+            yield frozenset(members), partial(connections.follow, self._runtime, members)
         cursors = [runner.cursor for runner in ready if runner.cursor]
         for job in jobs:
             # A release must know of every source that still uses the same database.
             if job.kind == "describe" or job.config.type not in held:
-                yield job.key, partial(connections.run_job, job, cursors)
+                yield job, partial(connections.run_job, self._runtime, job, cursors)
 
     async def _keep_jobs(self, wanted: dict[Hashable, Job]) -> None:
         """Stop the old before starting the new, as they may need the same replication slot."""

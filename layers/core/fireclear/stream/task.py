@@ -8,12 +8,9 @@ from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
-from botocore.exceptions import BotoCoreError, ClientError
-
-from fireclear.backends.aws import bus
 from fireclear.engine.transitions import Transition
-from fireclear.settings import settings
-from fireclear.store import lease
+from fireclear.errors import StoreError
+from fireclear.runtime import Runtime
 from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Observer, Runner
 from fireclear.stream.supervisor import Supervisor
@@ -25,7 +22,8 @@ _YOUNG_OBJECTS = 20_000
 
 
 class StreamTask:
-    def __init__(self) -> None:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
         self.reaches_aws = False  # it has done so once
         self.active = False
         self.events = 0
@@ -50,9 +48,9 @@ class StreamTask:
 
     async def _work(self) -> None:
         owner = uuid4().hex
-        await with_retries(bus.check)
+        await with_retries(self.runtime.store.bus.check)
         while True:
-            term = await with_retries(partial(lease.take, owner))
+            term = await with_retries(partial(self.runtime.store.lease.take, owner))
             self.reaches_aws = True
             if term:
                 await self._serve(term)
@@ -62,11 +60,11 @@ class StreamTask:
         log.info("Active, in term %s of the lease", term)
         over = threading.Event()
         # A thread of its own, so that a busy event loop does not cost us the lease.
-        keeper = threading.Thread(target=_keep_lease, args=(term, over), daemon=True)
+        keeper = threading.Thread(target=_keep_lease, args=(self.runtime, term, over), daemon=True)
         keeper.start()
         self.active = True
         try:
-            await Supervisor(term, self.runners, self._observe).run(over.is_set)
+            await Supervisor(self.runtime, term, self.runners, self._observe).run(over.is_set)
         finally:
             self.active = False
             over.set()
@@ -83,12 +81,12 @@ class StreamTask:
                 log.exception("An observer failed")
 
 
-def _keep_lease(term: int, over: threading.Event) -> None:
-    while not over.wait(settings().lease_seconds / 4):
+def _keep_lease(runtime: Runtime, term: int, over: threading.Event) -> None:
+    while not over.wait(runtime.settings.lease_seconds / 4):
         try:
-            if not lease.renew(term):
+            if not runtime.store.lease.renew(term):
                 over.set()
-        except (BotoCoreError, ClientError) as error:
+        except StoreError as error:
             log.warning("Could not renew the lease: %s", error)
-    with suppress(BotoCoreError, ClientError):  # then it runs out by itself
-        lease.release(term)
+    with suppress(StoreError):  # then it runs out by itself
+        runtime.store.lease.release(term)

@@ -12,6 +12,8 @@ from aws_lambda_powertools import Logger
 from fireclear.errors import Invalid, TooLarge, quoted
 from fireclear.rows.numbers import float_or_text
 from fireclear.service import tokens
+from fireclear.store.store import Store
+from fireclear.store.tokens import Role
 from fireclear.web import problems
 
 Event = Mapping[str, Any]
@@ -27,9 +29,9 @@ _TOO_DEEP = f"the body is nested more than {MAX_DEPTH} deep"
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 
 
-def role(event: Event) -> tokens.Role:
+def role(store: Store, event: Event) -> Role:
     headers = {name.lower(): value for name, value in (event.get("headers") or {}).items()}
-    return tokens.role(tokens.bearer(headers.get("authorization")))
+    return tokens.role(store, tokens.bearer(headers.get("authorization")))
 
 
 def body(event: Event) -> str:

@@ -2,8 +2,6 @@
 
 from http import HTTPStatus
 
-from botocore.exceptions import ClientError, ConnectionError, HTTPClientError
-
 from fireclear.errors import (
     Busy,
     Conflict,
@@ -12,6 +10,7 @@ from fireclear.errors import (
     NotFound,
     TooLarge,
     Unauthorized,
+    Unavailable,
 )
 from fireclear.model.fields import Model
 from fireclear.service.faults import Faults
@@ -35,18 +34,11 @@ _STATUSES = {
     TooLarge: 413,
     Busy: 503,
     FireclearError: 422,
-    ConnectionError: 503,
-    HTTPClientError: 503,
-    TimeoutError: 503,
+    Unavailable: 503,
 }
-_PASSING = "Throttl", "ThroughputExceeded", "LimitExceeded", "Transaction"
 
 
 def status(error: Exception) -> int:
-    if isinstance(error, ClientError):
-        code = error.response.get("Error", {}).get("Code", "")
-        theirs = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
-        return 503 if theirs or any(word in code for word in _PASSING) else 500
     return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
 
 
@@ -56,7 +48,7 @@ def problem(error: Exception) -> Problem:
     if isinstance(error, FireclearError):
         detail = str(error)
     elif code == 503:
-        detail = "AWS is busy or out of reach; try again"
+        detail = "the store is busy or out of reach; try again"
     else:
         detail = "fireclear failed; its log has the cause"
     faults = error.faults if isinstance(error, Faults) else [detail]

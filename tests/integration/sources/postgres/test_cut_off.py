@@ -2,29 +2,29 @@
 
 import asyncio
 
-from botocore.exceptions import EndpointConnectionError
-
+from fireclear.errors import Unavailable
 from fireclear.model.sources import source_config
-from fireclear.store import sources
 from fireclear.stream import supervisor
 from tests.support.waiting import eventually
 
 
-async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(resources, database, monkeypatch):
+async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(
+    database, monkeypatch, store, runtime
+):
     def unreachable():
-        raise EndpointConnectionError(endpoint_url="http://127.0.0.1")
+        raise Unavailable("no route")
 
     monkeypatch.setattr(supervisor, "_CUT_OFF_SECONDS", 0.5)
-    sources.save(sources.get("prices"), source_config(database.source()))
+    store.sources.save(store.sources.get("prices"), source_config(database.source()))
     runners = {}
     working = asyncio.create_task(
-        supervisor.Supervisor(1, runners, lambda *_: None).run(lambda: False)
+        supervisor.Supervisor(runtime, 1, runners, lambda *_: None).run(lambda: False)
     )
     try:
         status = (await eventually(lambda: runners.get("prices"))).status
         await eventually(lambda: status.status == "live")
         with monkeypatch.context() as outage:
-            outage.setattr(sources, "read", unreachable)
+            outage.setattr(store.sources, "read", unreachable)
             await eventually(lambda: database.slots("active") == [False], 10)
             await eventually(lambda: status.status == "down")
             database.run("INSERT INTO prices VALUES (2, 101)")

@@ -1,61 +1,62 @@
-"""The only code that knows EventBridge."""
+"""The bus, on EventBridge. A rule there sends the wake-ups to the delivery queue."""
 
-import random
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 
-from fireclear.backends.aws import clients
+from fireclear.backends.aws.clients import client, is_passing, store_errors
+from fireclear.errors import StoreError, Unavailable
 from fireclear.model.events import Event, EventType
-from fireclear.settings import settings
+from fireclear.retry import attempts, backoff
 
 _MAX_ENTRIES, _MAX_BYTES = 10, 900_000  # a request must stay under 1 MB
-_ATTEMPTS = 5
+_RETRY_SECONDS = 1
 _UNREADABLE = {"MalformedDetail", "InvalidArgument"}
 
 BusEntry = dict[str, str]
 
 
-class Unpublished(Exception):
-    pass
+class EventBridgeBus:
+    def __init__(self, name: str, endpoint: str | None) -> None:
+        self._name, self._endpoint = name, endpoint
 
+    @store_errors()
+    def check(self) -> None:
+        """EventBridge accepts events for a bus that does not exist, and drops them."""
+        client("events", self._endpoint).describe_event_bus(Name=self._name)
 
-def check() -> None:
-    """EventBridge accepts events for a bus that does not exist, and drops them."""
-    clients.client("events").describe_event_bus(Name=settings().bus)
+    @store_errors()
+    def publish(self, events: Iterable[tuple[EventType, bytes]]) -> None:
+        for entries in self._requests(events):
+            self._put(entries)
 
-
-def publish(events: Iterable[tuple[EventType, bytes]]) -> None:
-    """Returns once the bus has taken every event. It may have taken some if this raises."""
-    for entries in _requests(events):
-        for attempt in range(_ATTEMPTS):
-            results = clients.client("events").put_events(Entries=entries)["Entries"]
+    def _put(self, entries: list[BusEntry]) -> None:
+        # A reply of 200 can still list entries that failed.
+        for _ in attempts(_RETRY_SECONDS, backoff(0.025, 0.4)):
+            results = client("events", self._endpoint).put_events(Entries=entries)["Entries"]
             failed = [pair for pair in zip(entries, results, strict=True) if "ErrorCode" in pair[1]]
             if not failed:
-                break
+                return
             entries = [_again(entry, result) for entry, result in failed]
-            time.sleep(random.uniform(0, 0.05 * 2**attempt))
-        else:
-            raise Unpublished(f"EventBridge answered {failed[0][1]['ErrorCode']}")
+        code = failed[0][1]["ErrorCode"]
+        raise (Unavailable if is_passing(code) else StoreError)(f"EventBridge answered {code}")
 
-
-def _requests(events: Iterable[tuple[EventType, bytes]]) -> Iterator[list[BusEntry]]:
-    entries: list[BusEntry] = []
-    size, common = 0, {"EventBusName": settings().bus, "Source": "fireclear"}
-    for event_type, body in events:
-        if len(entries) == _MAX_ENTRIES or size + len(body) > _MAX_BYTES:
+    def _requests(self, events: Iterable[tuple[EventType, bytes]]) -> Iterator[list[BusEntry]]:
+        entries: list[BusEntry] = []
+        size, common = 0, {"EventBusName": self._name, "Source": "fireclear"}
+        for event_type, body in events:
+            if len(entries) == _MAX_ENTRIES or size + len(body) > _MAX_BYTES:
+                yield entries
+                entries, size = [], 0
+            entries.append(common | {"DetailType": event_type, "Detail": body.decode()})
+            size += len(body)
+        if entries:
             yield entries
-            entries, size = [], 0
-        entries.append(common | {"DetailType": event_type, "Detail": body.decode()})
-        size += len(body)
-    if entries:
-        yield entries
 
 
 def _again(entry: BusEntry, result: dict[str, Any]) -> BusEntry:
-    """A row that the bus will never take is left out, so that its event still goes."""
+    """If the bus cannot read an event, send it again without its row."""
     if result["ErrorCode"] not in _UNREADABLE:
         return entry
     event = msgspec.json.decode(entry["Detail"], type=Event)

@@ -1,14 +1,19 @@
-"""AWS clients, made once and shared between threads."""
+"""boto3's clients, and their failures as the store's errors."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import boto3
 import msgspec
+from botocore import exceptions
 from botocore.config import Config
 
-_CONFIG = Config(
+from fireclear.errors import StoreError, Unavailable
+
+CONFIG = Config(
     connect_timeout=3,
     read_timeout=5,
     retries={"mode": "standard", "total_max_attempts": 4},
@@ -17,20 +22,48 @@ _CONFIG = Config(
     user_agent="fireclear",  # botocore would build its own twice for every call
     parameter_validation=False,  # AWS checks them anyway, and here it costs more than the call
 )
-_making = threading.Lock()  # a client is safe to share, but not to make in two threads at once
+_PASSING = "Throttl", "ThroughputExceeded", "LimitExceeded", "Transaction", "InternalFailure"
+_making = threading.Lock()  # threads can share a client, but cannot make two at once
 
 
 @cache
-def client(service: str) -> Any:
+def client(service: str, endpoint: str | None = None) -> Any:
+    """With no endpoint, boto3 finds one as it finds its credentials."""
     with _making:
-        made = boto3.client(service, config=_CONFIG)
+        made = boto3.client(service, endpoint_url=endpoint, config=CONFIG)
     if service == "dynamodb":
-        # Items are already in the shape that is sent, and botocore's walk over each of their
-        # attributes would be most of the cost of an event. Binary values come back as base64.
-        made.meta.events.register_last("before-parameter-build", _encode_request)
-        made.meta.events.register("before-call", _send_encoded)
-        made.meta.events.register("before-parse", _decode_reply)
+        skip_serialisers(made)
     return made
+
+
+def is_passing(code: str) -> bool:
+    return any(word in code for word in _PASSING)
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code = error.response.get("Error", {}).get("Code", "")
+        theirs = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
+        raise (Unavailable if theirs or is_passing(code) else StoreError)(str(error)) from error
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, TimeoutError) as error:
+        raise Unavailable(str(error)) from error
+    except exceptions.BotoCoreError as error:
+        raise StoreError(str(error)) from error
+
+
+def skip_serialisers(dynamodb: Any) -> None:
+    """Encode requests and decode replies with msgspec. Binary values come back as base64.
+
+    botocore walks every attribute in Python, which makes a transaction of 100 items cost three
+    times the processor time. Its hooks are public, but the dicts that they pass are not, so
+    pyproject.toml pins botocore and a test compares both ways.
+    """
+    dynamodb.meta.events.register_last("before-parameter-build", _encode_request)
+    dynamodb.meta.events.register("before-call", _send_encoded)
+    dynamodb.meta.events.register("before-parse", _decode_reply)
 
 
 def _encode_request(params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:

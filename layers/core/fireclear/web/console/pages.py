@@ -3,12 +3,10 @@
 import mimetypes
 from pathlib import Path
 
-from fireclear.settings import settings
-
 _STATIC = Path(__file__).with_name("static")
 
 
-def page(path: str) -> tuple[str, bytes, dict[str, str]] | None:
+def page(path: str, live_url: str) -> tuple[str, bytes, dict[str, str]] | None:
     """The content type, content and headers of what is at `path`, if anything is."""
     files = {f"/console/{each.relative_to(_STATIC)}": each for each in _STATIC.rglob("*.*")}
     if not (file := files.get("/console/index.html" if path == "/" else path)):
@@ -17,7 +15,7 @@ def page(path: str) -> tuple[str, bytes, dict[str, str]] | None:
         # On AWS the WebSockets have a host of their own.
         "Content-Security-Policy": (
             "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-            f"connect-src 'self' {settings().live_url}; base-uri 'none'; form-action 'none'; "
+            f"connect-src 'self' {live_url}; base-uri 'none'; form-action 'none'; "
             "frame-ancestors 'none'; require-trusted-types-for 'script'"
         ),
         "X-Content-Type-Options": "nosniff",

@@ -21,6 +21,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fireclear.errors import FireclearError, Invalid, NotFound
 from fireclear.model.fields import Name, cause_of
+from fireclear.runtime import Runtime
 from fireclear.service import edits, sources, tokens, triggers
 from fireclear.service.sources import SourceDetails
 from fireclear.service.triggers import TriggerDetails
@@ -37,10 +38,14 @@ _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
 def run(
-    query: str, variables: dict[str, Any] | None, operation_name: str | None, admin: bool
+    runtime: Runtime,
+    query: str,
+    variables: dict[str, Any] | None,
+    operation_name: str | None,
+    admin: bool,
 ) -> dict[str, Any]:
     """The GraphQL response. Raises what is the whole request's failure, not a field's."""
-    known = sources.every()
+    known = sources.every(runtime.store)
     built = schema.build({name: each.schema for name, each in known.items() if each.schema})
     try:
         document = documents.prepare(built, query)
@@ -56,7 +61,7 @@ def run(
         result = execute(
             built,
             document,
-            context_value=_Request(known, admin),
+            context_value=_Request(runtime, known, admin),
             variable_values=variables,
             operation_name=operation_name,
             field_resolver=_resolve,
@@ -79,8 +84,8 @@ class _Stop(BaseException):
 
 
 class _Request:
-    def __init__(self, known: dict[str, SourceDetails], admin: bool) -> None:
-        self.known, self.admin = known, admin
+    def __init__(self, runtime: Runtime, known: dict[str, SourceDetails], admin: bool) -> None:
+        self.runtime, self.known, self.admin = runtime, known, admin
         self.results: dict[
             str, TriggerDetails | Exception
         ] = {}  # of mutations, by their response key
@@ -98,7 +103,9 @@ class _Request:
         if operation == "list":
             return self._list(self.known[source], **arguments)
         try:
-            return triggers.get(self.known[source], _name(arguments["name"]), self.admin)
+            return triggers.get(
+                self.runtime.store, self.known[source], _name(arguments["name"]), self.admin
+            )
         except NotFound:
             return None
 
@@ -117,7 +124,7 @@ class _Request:
             )
         # No name holds a control character, so this comes just after the one that was given.
         cursor = None if after is None else f"{_name(after, 'after')}\x01"
-        return triggers.page(source, limit or MAX_LISTED, cursor, self.admin)[0]
+        return triggers.page(self.runtime.store, source, limit or MAX_LISTED, cursor, self.admin)[0]
 
     def edit(self, operation: str, source: str, arguments: dict[str, Any]) -> edits.Edit:
         known, whole = self.known[source], arguments.pop("input", None) or {}
@@ -126,10 +133,10 @@ class _Request:
                 raise Invalid(f"{field}: it is given both as an argument and in `input`")
         http.check(arguments, "input")
         if operation == "create":
-            return edits.create(known, edits.specify(arguments))
+            return edits.create(self.runtime.settings, known, edits.specify(arguments))
         name = _name(arguments.get("name"))
         if operation == "update":
-            return edits.update(known, name, arguments)
+            return edits.update(self.runtime.settings, known, name, arguments)
         return edits.delete(known, name)
 
 
@@ -152,7 +159,8 @@ class _Execution(ExecutionContext):
                     wanted[key] = request.edit(**field.extensions, arguments=arguments)
                 except (FireclearError, GraphQLError) as error:
                     request.results[key] = error
-        request.results.update(zip(wanted, edits.make(list(wanted.values())), strict=True))
+        made = edits.make(request.runtime, list(wanted.values()))
+        request.results.update(zip(wanted, made, strict=True))
         return self.execute_fields(parent_type, source_value, path, fields)
 
     def execute_field(

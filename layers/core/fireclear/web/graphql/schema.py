@@ -5,7 +5,8 @@ A field of Query or Mutation says in its `extensions` which `operation` it is, o
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from graphql import (
     GraphQLArgument,
@@ -23,8 +24,9 @@ from graphql import (
     get_nullable_type,
 )
 
+from fireclear.model.built_in import ALERTS
 from fireclear.model.schema import Schema
-from fireclear.store.status import ALERTS
+from fireclear.model.triggers import TriggerFields
 from fireclear.web.graphql import columns
 from fireclear.web.graphql.columns import JSON, Enums, Names
 
@@ -40,22 +42,32 @@ _OPERATION = _enum("RowOperation", "INSERT", "UPDATE", "DELETE")
 _ON_EXISTING = _enum("OnExisting", "track", "fire")
 _STATUS = _enum("TriggerStatus", "pending", "armed", "disabled", "error")
 
-_SETTINGS: dict[str, Any] = {
-    "webhook": GraphQLString,
-    "destination": GraphQLString,
-    "fire_after": _STRING,
-    "clear_after": _STRING,
-    "on_existing": GraphQLNonNull(_ON_EXISTING),
-    "fire_only": GraphQLNonNull(GraphQLBoolean),
-    "labels": GraphQLNonNull(JSON),
-    "enabled": GraphQLNonNull(GraphQLBoolean),
+_TYPES: dict[Any, Any] = {
+    str: GraphQLString,
+    bool: GraphQLBoolean,
+    dict: JSON,
+    Literal: _ON_EXISTING,
+}
+
+
+def _type(hint: Any) -> Any:
+    """GraphQL's type for a field of a trigger."""
+    if NoneType in get_args(hint):
+        return get_nullable_type(_type(get_args(hint)[0]))
+    return GraphQLNonNull(_TYPES[get_origin(hint) or hint])
+
+
+# The conditions have types of their own for each source.
+_FIELDS = {
+    name: _type(hint)
+    for name, hint in get_type_hints(TriggerFields).items()
+    if name not in ("fire", "clear")
 }
 _COMMON: dict[str, Any] = {
-    "name": _STRING,
+    **_FIELDS,
     "source": _STRING,
-    "fire_json": GraphQLField(GraphQLNonNull(JSON), resolve=lambda view, _: view.fire),
-    "clear_json": GraphQLField(JSON, resolve=lambda view, _: view.clear),
-    **_SETTINGS,
+    "fire_json": GraphQLField(GraphQLNonNull(JSON), resolve=lambda trigger, _: trigger.fire),
+    "clear_json": GraphQLField(JSON, resolve=lambda trigger, _: trigger.clear),
     "revision": _INT,
     "changed_at": _STRING,
     "status": GraphQLNonNull(_STATUS),
@@ -108,8 +120,8 @@ def _build(schemas: tuple[tuple[str, Schema], ...]) -> GraphQLSchema:
 
 
 def _trigger(source: str, schema: Schema, names: Names) -> GraphQLObjectType:
-    def tree(view: Any, info: Any) -> Any:
-        spelling = getattr(view, info.field_name)
+    def tree(trigger: Any, info: Any) -> Any:
+        spelling = getattr(trigger, info.field_name)
         return {"_sql": spelling} if isinstance(spelling, str) else spelling
 
     condition = columns.condition(names.take(f"{source}Condition"), schema)
@@ -132,8 +144,8 @@ def _mutations(
     source: str, trigger: GraphQLObjectType, expression: GraphQLInputObjectType, names: Names
 ) -> dict[str, GraphQLField]:
     """Each can be null, so that one's failure does not hide the others' results and secrets."""
-    fields: dict[str, Any] = {"name": GraphQLString, "fire": expression, "clear": expression}
-    fields |= {name: get_nullable_type(type) for name, type in _SETTINGS.items()}
+    fields: dict[str, Any] = {"fire": expression, "clear": expression}
+    fields |= {name: get_nullable_type(type) for name, type in _FIELDS.items()}
     required: dict[str, Any] = {"name": _STRING, "fire": GraphQLNonNull(expression)}
     whole = GraphQLInputObjectType(names.take(f"{source}TriggerInput"), fields | required)
     arguments = fields | {"input": whole}

@@ -14,10 +14,11 @@ import msgspec
 from fireclear import clock
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
+from fireclear.model.built_in import ALERTS_SCHEMA, SOURCES
 from fireclear.model.events import Shown
 from fireclear.rows.codec import Codec, Key, Row, Step
 from fireclear.store.journal_entries import AlertState
-from fireclear.store.status import ALERTS_SCHEMA, SOURCES, Status
+from fireclear.store.status import Status
 from fireclear.stream.runner import Runner
 
 log = logging.getLogger(__name__)

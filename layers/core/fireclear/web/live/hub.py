@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
 from fireclear.engine.watch import Watch
+from fireclear.model.built_in import ALERTS, ALERTS_SCHEMA, SOURCES
 from fireclear.model.schema import Schema
-from fireclear.store.status import ALERTS, ALERTS_SCHEMA, SOURCES
 from fireclear.stream.runner import Runner
 from fireclear.stream.task import StreamTask
 from fireclear.web.live.alerts import OpenAlerts
@@ -27,7 +27,7 @@ class Hub:
         self.connections: set[ClientSocket] = set()
         self.watches: dict[Watch, SharedWatch] = {}
         self.alerts = OpenAlerts(task.runners, self._changed)
-        self._task = task
+        self._task, self.runtime = task, task.runtime
         self._by_filter: dict[tuple[Engine, Filter], SharedWatch] = {}
         self._dropping: set[asyncio.Task[None]] = set()
         self._states: WeakKeyDictionary[LiveSource, Hashable] = WeakKeyDictionary()

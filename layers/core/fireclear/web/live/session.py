@@ -11,6 +11,7 @@ from starlette.websockets import WebSocket
 
 from fireclear.errors import FireclearError, Invalid
 from fireclear.service import tokens
+from fireclear.store.tokens import Role
 from fireclear.web.live.client_socket import ClientSocket, Id, frame
 from fireclear.web.live.hub import Hub
 from fireclear.web.live.subscription import Subscription
@@ -69,8 +70,8 @@ class Session:
                 return
             yield message.get("text") or message.get("bytes") or ""
 
-    async def role(self, token: str | None) -> tokens.Role:
-        return await asyncio.to_thread(tokens.role, token)
+    async def role(self, token: str | None) -> Role:
+        return await asyncio.to_thread(tokens.role, self.hub.runtime.store, token)
 
     def send(self, id: Id = None, **message: Any) -> None:
         self.connection.write(frame(message, id))

@@ -9,22 +9,23 @@ from pydantic import Field, model_validator
 
 from fireclear import clock
 from fireclear.delivery import dead_letters
+from fireclear.delivery.outcomes import with_outcome
 from fireclear.errors import Invalid
 from fireclear.model.fields import Model, Name, SourceName
 from fireclear.service import activity, sources
 from fireclear.service.activity import DeadLetter, ShownAlert, ShownEvent
-from fireclear.store import alerts, history
 from fireclear.web.rest.parameters import (
     Cursor,
     Limit,
     Page,
-    new_router,
+    Routes,
+    TheRuntime,
     paged,
     read_cursor,
     write_cursor,
 )
 
-router = new_router()
+router = Routes()
 
 
 class Replay(Model):
@@ -51,16 +52,24 @@ class Replayed(Model):
 
 @router.get("/alerts", summary="List open alerts; it may lag the events briefly")
 def list_alerts(
+    runtime: TheRuntime,
     source: SourceName | None = None,
     trigger: Name | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ShownAlert]:
-    return paged(ShownAlert, partial(alerts.page, sources.ever(source), trigger), limit, cursor)
+    names = sources.ever(runtime.store, source)
+
+    def fetch(limit: int, cursor: str | None) -> tuple[list[Any], str | None]:
+        found, following = runtime.store.alerts.page(names, trigger, limit, cursor)
+        return list(map(activity.shown_alert, found)), following
+
+    return paged(ShownAlert, fetch, limit, cursor)
 
 
 @router.get("/events", summary="List events with their deliveries, of removed sources too")
 def list_events(
+    runtime: TheRuntime,
     source: SourceName | None = None,
     trigger: Name | None = None,
     since: Annotated[datetime | None, Query(description="Included. UTC unless zoned.")] = None,
@@ -69,34 +78,39 @@ def list_events(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ShownEvent]:
-    names = sources.ever(source)
+    names = sources.ever(runtime.store, source)
     low, high = (clock.from_datetime(moment) if moment else None for moment in (since, until))
 
     def fetch(limit: int, cursor: str | None) -> tuple[list[Any], str | None]:
-        items, following = history.page(names, trigger, low, high, limit, cursor, order == "newest")
-        return list(map(activity.event, items)), following
+        found, following = runtime.store.history.page(
+            names, trigger, low, high, limit, cursor, order == "newest"
+        )
+        return list(map(with_outcome, found)), following
 
     return paged(ShownEvent, fetch, limit, cursor)
 
 
 @router.get("/dead-letters", summary="List the events that could not be delivered, oldest first")
 def list_dead_letters(
+    runtime: TheRuntime,
     source: SourceName | None = None,
     trigger: Name | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[DeadLetter]:
-    sources.ever(source)
-    return paged(DeadLetter, partial(dead_letters.page, source, trigger), limit, cursor)
+    sources.ever(runtime.store, source)
+    return paged(
+        DeadLetter, partial(dead_letters.page, runtime.store, source, trigger), limit, cursor
+    )
 
 
 @router.post("/dead-letters/replay", summary="Send dead letters again, in each alert's order")
-def replay_dead_letters(body: Replay | None = None) -> Replayed:
+def replay_dead_letters(runtime: TheRuntime, body: Replay | None = None) -> Replayed:
     body = body or Replay()
     if body.event_ids is None:
-        sources.ever(body.source)
+        sources.ever(runtime.store, body.source)
         cursor = read_cursor(body.cursor)
-        done = dead_letters.replay_all(body.source, body.trigger, body.force, cursor)
+        done = dead_letters.replay_all(runtime, body.source, body.trigger, body.force, cursor)
     else:
-        done = dead_letters.replay(body.event_ids, body.force)
+        done = dead_letters.replay(runtime.store, body.event_ids, body.force)
     return Replayed(queued=done.queued, superseded=done.superseded, next=write_cursor(done.next))

@@ -15,27 +15,37 @@ from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
 from fireclear import __version__
 from fireclear.errors import Invalid, NotFound, no_such
+from fireclear.runtime import Runtime
 from fireclear.service.faults import Faults
-from fireclear.service.tokens import Role
+from fireclear.store.tokens import Role
 from fireclear.web import http, problems
 from fireclear.web.rest import activity, destinations, mutes, sources, stack, triggers
 
 NO_ROUTE = "there is no such path, or it does not take this method; see /openapi.json"
 
+_ROUTERS = [each.router for each in (stack, sources, triggers, destinations, mutes, activity)]
+_QUERY_PARAMETERS = {
+    (method, f"/v1{path}"): names
+    for router in _ROUTERS
+    for (method, path), names in router.query_parameters.items()
+}
+
 # A resolver holds the request that it is serving, and `fireclear dev` serves many at once.
 _idle: list[APIGatewayHttpResolver] = []
 
 
-def resolve(event: http.Event, role: Role) -> http.Reply:
+def resolve(runtime: Runtime, event: http.Event, role: Role) -> http.Reply:
     # Powertools routes only some characters, and would take curl's default type for a form.
     path = "/".join(quote(unquote(part), safe="") for part in event["rawPath"].split("/"))
     plain = {"rawPath": path, "body": http.body(event), "isBase64Encoded": False, "headers": {}}
     event = {**event, **plain}
     app = _borrow()
     try:
-        # On the instance, this hides the class attribute that all resolvers share.
+        # Powertools keeps the event on the class, where concurrent requests would share it.
         app.current_event = APIGatewayProxyEventV2(event, json_deserializer=http.parse)
-        app.context["role"] = role
+        # A new resolver starts with a copy of the last one's context, and so with its caller.
+        app.clear_context()  # type: ignore[no-untyped-call]
+        app.append_context(runtime=runtime, role=role)  # type: ignore[no-untyped-call]
         reply = app.resolve(event, cast(Any, None))
     except RequestValidationError as error:
         faults = Faults.of(error.errors())
@@ -81,8 +91,8 @@ def _borrow() -> APIGatewayHttpResolver:
 
 def _build() -> APIGatewayHttpResolver:
     app = APIGatewayHttpResolver(enable_validation=True, response_validation_error_http_code=500)
-    for family in stack, sources, triggers, destinations, mutes, activity:
-        app.include_router(family.router, prefix="/v1")
+    for router in _ROUTERS:
+        app.include_router(router, prefix="/v1")
     app.use([_refuse_unknown_parameters])
     app.exception_handler(Exception)(_raise)
     app.not_found(_no_route)
@@ -91,9 +101,9 @@ def _build() -> APIGatewayHttpResolver:
 
 def _refuse_unknown_parameters(app: APIGatewayHttpResolver, proceed: NextMiddleware) -> Any:
     """A misspelt `dry_run` must not change anything, nor a misspelt filter list everything."""
-    known = [field.alias for field in app.context["_route"].dependant.query_params]
+    known = _QUERY_PARAMETERS.get((app.request.method, app.request.route))
     for name in app.current_event.query_string_parameters:
-        if name not in known:
+        if known is not None and name not in known:
             raise Invalid(f"query: {no_such('parameter', name, known)}")
     return proceed(app)
 

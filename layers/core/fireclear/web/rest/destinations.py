@@ -15,15 +15,16 @@ from fireclear.web.rest.parameters import (
     Limit,
     Page,
     PathName,
+    Routes,
+    TheRuntime,
     also_created,
     deleted,
     named,
-    new_router,
     paged,
     saved,
 )
 
-router = new_router()
+router = Routes()
 
 _ONE = "/destinations/<name>"
 
@@ -34,40 +35,46 @@ class NewDestination(DestinationSpec):
 
 @router.get("/destinations", summary="List destinations, by name")
 def list_destinations(
-    admin: Admin, limit: Limit = 100, cursor: Cursor = None
+    runtime: TheRuntime, admin: Admin, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[ShownDestination]:
-    return paged(ShownDestination, partial(destinations.page, admin=admin), limit, cursor)
+    return paged(
+        ShownDestination, partial(destinations.page, runtime.store, admin=admin), limit, cursor
+    )
 
 
 @router.post("/destinations", summary="Create a destination", status_code=201)
-def create_destination(body: NewDestination) -> SavedDestination:
-    return destinations.save(body, replace=False)[0]
+def create_destination(runtime: TheRuntime, body: NewDestination) -> SavedDestination:
+    return destinations.save(runtime, body, replace=False)[0]
 
 
 @router.get(_ONE, summary="Get a destination")
-def get_destination(name: PathName, admin: Admin) -> ShownDestination:
-    return ShownDestination(**destinations.find(name).shown(admin))
+def get_destination(runtime: TheRuntime, name: PathName, admin: Admin) -> ShownDestination:
+    return ShownDestination(**destinations.find(runtime.store, name).shown(admin))
 
 
 @router.put(
     _ONE, summary="Create or replace a destination", responses=also_created(SavedDestination)
 )
-def put_destination(name: PathName, body: DestinationSpec) -> Response[SavedDestination]:
-    return saved(*destinations.save(named(body, name), replace=True))
+def put_destination(
+    runtime: TheRuntime, name: PathName, body: DestinationSpec
+) -> Response[SavedDestination]:
+    return saved(*destinations.save(runtime, named(body, name), replace=True))
 
 
 @router.delete(_ONE, summary="Delete a destination that no trigger uses", status_code=204)
-def delete_destination(name: PathName) -> Response[None]:
-    destinations.delete(name)
+def delete_destination(runtime: TheRuntime, name: PathName) -> Response[None]:
+    destinations.delete(runtime.store, name)
     return deleted()
 
 
 @router.post(f"{_ONE}/rotate-secret", summary="Replace a destination's signing secret")
-def rotate_destination_secret(name: PathName) -> SavedDestination:
-    destination = destinations.find(name)
-    return SavedDestination(**destination.shown(True), secret=destinations.rotate(destination.id))
+def rotate_destination_secret(runtime: TheRuntime, name: PathName) -> SavedDestination:
+    destination = destinations.find(runtime.store, name)
+    return SavedDestination(
+        **destination.shown(True), secret=destinations.rotate(runtime, destination.id)
+    )
 
 
 @router.post(f"{_ONE}/test", summary="Send a FIRE for a made-up row, and wait for the outcome")
-def test_destination(name: PathName) -> TestEvent:
-    return activity.test_destination(destinations.find(name))
+def test_destination(runtime: TheRuntime, name: PathName) -> TestEvent:
+    return activity.test_destination(runtime, destinations.find(runtime.store, name))

@@ -5,23 +5,24 @@ from aws_lambda_powertools.event_handler import Response
 from fireclear.errors import Invalid, NotFound
 from fireclear.model.fields import Model
 from fireclear.model.mutes import Mute, MuteSpec
+from fireclear.runtime import Runtime
 from fireclear.service import sources
-from fireclear.store import mutes
 from fireclear.web.rest.parameters import (
     Cursor,
     Limit,
     Page,
     PathName,
+    Routes,
+    TheRuntime,
     also_created,
     by_name,
     deleted,
     named,
-    new_router,
     paged,
     saved,
 )
 
-router = new_router()
+router = Routes()
 
 
 class ShownMute(Model):
@@ -34,40 +35,40 @@ class ShownMute(Model):
 
 
 @router.get("/mutes", summary="List the mutes that have not ended")
-def list_mutes(limit: Limit = 100, cursor: Cursor = None) -> Page[ShownMute]:
-    shown = {mute.name: mute.shown() for mute in mutes.active()}
+def list_mutes(runtime: TheRuntime, limit: Limit = 100, cursor: Cursor = None) -> Page[ShownMute]:
+    shown = {mute.name: mute.shown() for mute in runtime.store.mutes.active()}
     return paged(ShownMute, by_name(shown), limit, cursor)
 
 
 @router.post("/mutes", summary="Create a mute", status_code=201)
-def create_mute(body: MuteSpec) -> ShownMute:
-    mute = _checked(body)
-    mutes.save(mute)
+def create_mute(runtime: TheRuntime, body: MuteSpec) -> ShownMute:
+    mute = _checked(runtime, body)
+    runtime.store.mutes.save(mute)
     return ShownMute(**mute.shown())
 
 
 @router.get("/mutes/<name>", summary="Get a mute")
-def get_mute(name: PathName) -> ShownMute:
-    return ShownMute(**mutes.get(name).shown())
+def get_mute(runtime: TheRuntime, name: PathName) -> ShownMute:
+    return ShownMute(**runtime.store.mutes.get(name).shown())
 
 
 @router.put("/mutes/<name>", summary="Create or replace a mute", responses=also_created(ShownMute))
-def put_mute(name: PathName, body: MuteSpec) -> Response[ShownMute]:
-    mute = _checked(named(body, name))
-    return saved(ShownMute(**mute.shown()), mutes.save(mute, replace=True))
+def put_mute(runtime: TheRuntime, name: PathName, body: MuteSpec) -> Response[ShownMute]:
+    mute = _checked(runtime, named(body, name))
+    return saved(ShownMute(**mute.shown()), runtime.store.mutes.save(mute, replace=True))
 
 
 @router.delete("/mutes/<name>", summary="End a mute now", status_code=204)
-def delete_mute(name: PathName) -> Response[None]:
-    mutes.delete(name)
+def delete_mute(runtime: TheRuntime, name: PathName) -> Response[None]:
+    runtime.store.mutes.delete(name)
     return deleted()
 
 
-def _checked(spec: MuteSpec) -> Mute:
+def _checked(runtime: Runtime, spec: MuteSpec) -> Mute:
     """A misspelt source would mute nothing, and someone would be paged."""
     try:
         if spec.source:
-            sources.find(spec.source)
+            sources.find(runtime.store, spec.source)
     except NotFound as error:
         raise Invalid(f"source: {error}") from None
-    return Mute.new(spec)
+    return Mute.new(spec, runtime.now())

@@ -1,9 +1,10 @@
 """What many routes take or give."""
 
 import base64
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, cast
 from urllib.parse import unquote
 
 from aws_lambda_powertools.event_handler import Request, Response
@@ -14,9 +15,11 @@ from pydantic import BeforeValidator, Field
 
 from fireclear.errors import Invalid
 from fireclear.model.fields import Model, Name, SourceName
+from fireclear.runtime import Runtime
 from fireclear.web import http
 
 T = TypeVar("T", bound=Model)
+F = TypeVar("F", bound=Callable[..., Any])
 Fetch = Callable[[int, str | None], tuple[Sequence[Any], str | None]]
 
 _MAX_CURSOR_BYTES = 1_024  # a sort key's
@@ -26,7 +29,12 @@ def _is_admin(request: Request) -> bool:
     return bool(request.context["role"] == "admin")
 
 
+def _runtime(request: Request) -> Runtime:
+    return cast(Runtime, request.context["runtime"])
+
+
 Admin = Annotated[bool, Depends(_is_admin)]
+TheRuntime = Annotated[Runtime, Depends(_runtime)]
 PathName = Annotated[Name, BeforeValidator(unquote), Path()]
 PathSource = Annotated[SourceName, Path()]
 Limit = Annotated[int, Query(ge=1, le=1_000, description="A page can be shorter, even empty.")]
@@ -38,8 +46,26 @@ class Page(Model, Generic[T]):
     next: str | None = Field(description="The cursor of the next page, or null at the end.")
 
 
-def new_router() -> Router:
-    return Router()  # type: ignore[no-untyped-call]
+class Routes(Router):
+    """A router that remembers the names of each route's query parameters."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.query_parameters: dict[tuple[str, str], list[str]] = {}  # by method and OpenAPI path
+
+    def route(self, rule: str, method: Any, *rest: Any, **options: Any) -> Callable[[F], F]:
+        register = super().route(rule, method, *rest, **options)
+
+        def remember(function: F) -> F:
+            path = rule.replace("<", "{").replace(">", "}")
+            self.query_parameters[method, path] = [
+                name
+                for name in inspect.signature(function).parameters
+                if name not in ("runtime", "admin", "body") and f"{{{name}}}" not in path
+            ]
+            return register(function)
+
+        return remember
 
 
 def paged(model: type[T], fetch: Fetch, limit: int, cursor: str | None) -> Page[T]:

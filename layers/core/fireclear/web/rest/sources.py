@@ -13,15 +13,16 @@ from fireclear.web.rest.parameters import (
     Limit,
     Page,
     PathSource,
+    Routes,
+    TheRuntime,
     also_created,
     by_name,
     deleted,
-    new_router,
     paged,
     saved,
 )
 
-router = new_router()
+router = Routes()
 
 
 class Source(RootModel[AnySourceConfig]):
@@ -29,26 +30,28 @@ class Source(RootModel[AnySourceConfig]):
 
 
 @router.get("/sources", summary="List sources, the built-in ones too")
-def list_sources(limit: Limit = 100, cursor: Cursor = None) -> Page[ShownSource]:
-    shown = {name: known.shown() for name, known in sources.every().items()}
+def list_sources(
+    runtime: TheRuntime, limit: Limit = 100, cursor: Cursor = None
+) -> Page[ShownSource]:
+    shown = {name: known.shown() for name, known in sources.every(runtime.store).items()}
     return paged(ShownSource, by_name(shown), limit, cursor)
 
 
 @router.get("/sources/<source>", summary="Get a source's columns and status")
-def get_source(source: PathSource) -> ShownSource:
-    return sources.find(source).shown()
+def get_source(runtime: TheRuntime, source: PathSource) -> ShownSource:
+    return sources.find(runtime.store, source).shown()
 
 
 @router.put(
     "/sources/<source>", summary="Create or replace a source", responses=also_created(ShownSource)
 )
-def put_source(source: PathSource, body: Source) -> Response[ShownSource]:
-    difference = apply(Config(sources={source: body.root}))
-    return saved(sources.find(source).shown(), bool(difference.created))
+def put_source(runtime: TheRuntime, source: PathSource, body: Source) -> Response[ShownSource]:
+    difference = apply(runtime, Config(sources={source: body.root}))
+    return saved(sources.find(runtime.store, source).shown(), bool(difference.created))
 
 
 @router.delete("/sources/<source>", summary="Delete a source and its triggers", status_code=204)
-def delete_source(source: PathSource) -> Response[None]:
-    sources.refuse_reserved(sources.find(source).name)
-    apply(Config(), delete=[Ref(kind="source", name=source)])
+def delete_source(runtime: TheRuntime, source: PathSource) -> Response[None]:
+    sources.refuse_reserved(sources.find(runtime.store, source).name)
+    apply(runtime, Config(), delete=[Ref(kind="source", name=source)])
     return deleted()

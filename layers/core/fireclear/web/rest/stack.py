@@ -8,11 +8,10 @@ from fireclear import __version__
 from fireclear.config.model import Config
 from fireclear.model.fields import Model
 from fireclear.service.apply import Difference, Ref, apply
-from fireclear.service.tokens import Role
-from fireclear.settings import settings
-from fireclear.web.rest.parameters import Admin, new_router
+from fireclear.store.tokens import Role
+from fireclear.web.rest.parameters import Admin, Routes, TheRuntime
 
-router = new_router()
+router = Routes()
 
 
 class Info(Model):
@@ -26,13 +25,17 @@ class Changes(Config):
 
 
 @router.get("/info", summary="Who the caller is, and where the WebSockets are")
-def get_info(admin: Admin) -> Info:
-    live_url = settings().live_url or None
+def get_info(runtime: TheRuntime, admin: Admin) -> Info:
+    live_url = runtime.settings.live_url or None
     return Info(role="admin" if admin else "read", live_url=live_url, version=__version__)
 
 
 @router.post("/apply", summary="Check a whole configuration, then change what differs")
 def apply_changes(
-    body: Changes, dry_run: bool = False, prune: bool = False, wait: bool = True
+    runtime: TheRuntime,
+    body: Changes,
+    dry_run: bool = False,
+    prune: bool = False,
+    wait: bool = True,
 ) -> Difference:
-    return apply(body, dry_run, prune, math.inf if wait else 0, delete=body.delete)
+    return apply(runtime, body, dry_run, prune, math.inf if wait else 0, delete=body.delete)

@@ -1,12 +1,13 @@
 """/v1/sources/{source}/triggers."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, get_type_hints
 
 from aws_lambda_powertools.event_handler import Response
+from pydantic import create_model
 
-from fireclear.model.fields import Duration, Labels, Model, Name, Url
-from fireclear.model.triggers import Spelling, TriggerSpec
+from fireclear.model.fields import Model, Name
+from fireclear.model.triggers import TriggerFields, TriggerSpec
 from fireclear.service import activity, edits, sources, triggers
 from fireclear.service.activity import TestEvent
 from fireclear.service.triggers import SavedTrigger, ShownRevision, ShownTrigger
@@ -17,16 +18,17 @@ from fireclear.web.rest.parameters import (
     Page,
     PathName,
     PathSource,
+    Routes,
+    TheRuntime,
     also_created,
     deleted,
     named,
-    new_router,
     paged,
     saved,
     shown,
 )
 
-router = new_router()
+router = Routes()
 
 _ALL = "/sources/<source>/triggers"
 _ONE = f"{_ALL}/<name>"
@@ -36,72 +38,102 @@ class Replacement(TriggerSpec):
     name: Name | None = None  # type: ignore[assignment]  # the path has it
 
 
-class Amendment(Model):
-    """A field that is left out stays as it is, and null resets one to its default."""
+def _optional(hint: Any) -> Any:
+    return hint | None, None
 
-    fire: Spelling | None = None
-    clear: Spelling | None = None
-    webhook: Url | None = None
-    destination: Name | None = None
-    fire_after: Duration | None = None
-    clear_after: Duration | None = None
-    on_existing: Literal["track", "fire"] | None = None
-    fire_only: bool | None = None
-    labels: Labels | None = None
-    enabled: bool | None = None
+
+_HINTS = get_type_hints(TriggerFields, include_extras=True)
+Amendment = create_model(
+    "Amendment",
+    __base__=Model,
+    __doc__="A field that is left out stays as it is, and null resets one to its default.",
+    **{name: _optional(hint) for name, hint in _HINTS.items() if name != "name"},
+)
 
 
 @router.get(_ALL, summary="List a source's triggers, by name")
 def list_triggers(
-    source: PathSource, admin: Admin, limit: Limit = 100, cursor: Cursor = None
+    runtime: TheRuntime, source: PathSource, admin: Admin, limit: Limit = 100, cursor: Cursor = None
 ) -> Page[ShownTrigger]:
-    known = sources.find(source)
-    return paged(ShownTrigger, partial(triggers.page, known, admin=admin), limit, cursor)
+    known = sources.find(runtime.store, source)
+    return paged(
+        ShownTrigger, partial(triggers.page, runtime.store, known, admin=admin), limit, cursor
+    )
 
 
 @router.post(_ALL, summary="Create a trigger, and wait until it is armed", status_code=201)
-def create_trigger(source: PathSource, body: TriggerSpec) -> SavedTrigger:
-    return shown(SavedTrigger, edits.make_one(edits.create(sources.find(source), body)))
+def create_trigger(runtime: TheRuntime, source: PathSource, body: TriggerSpec) -> SavedTrigger:
+    return shown(
+        SavedTrigger,
+        edits.make_one(
+            runtime, edits.create(runtime.settings, sources.find(runtime.store, source), body)
+        ),
+    )
 
 
 @router.get(_ONE, summary="Get a trigger")
-def get_trigger(source: PathSource, name: PathName, admin: Admin) -> ShownTrigger:
-    return shown(ShownTrigger, triggers.get(sources.find(source), name, admin))
+def get_trigger(
+    runtime: TheRuntime, source: PathSource, name: PathName, admin: Admin
+) -> ShownTrigger:
+    return shown(
+        ShownTrigger, triggers.get(runtime.store, sources.find(runtime.store, source), name, admin)
+    )
 
 
 @router.put(_ONE, summary="Create or replace a trigger", responses=also_created(SavedTrigger))
-def put_trigger(source: PathSource, name: PathName, body: Replacement) -> Response[SavedTrigger]:
-    view = edits.make_one(edits.put(sources.find(source), named(body, name)))
-    return saved(shown(SavedTrigger, view), view.is_new)
+def put_trigger(
+    runtime: TheRuntime, source: PathSource, name: PathName, body: Replacement
+) -> Response[SavedTrigger]:
+    details = edits.make_one(
+        runtime, edits.put(runtime.settings, sources.find(runtime.store, source), named(body, name))
+    )
+    return saved(shown(SavedTrigger, details), details.is_new)
 
 
 @router.patch(_ONE, summary="Change some of a trigger's fields")
-def patch_trigger(source: PathSource, name: PathName, body: Amendment) -> SavedTrigger:
-    edit = edits.update(sources.find(source), name, body.model_dump(exclude_unset=True))
-    return shown(SavedTrigger, edits.make_one(edit))
+def patch_trigger(
+    runtime: TheRuntime, source: PathSource, name: PathName, body: Amendment
+) -> SavedTrigger:
+    edit = edits.update(
+        runtime.settings,
+        sources.find(runtime.store, source),
+        name,
+        body.model_dump(exclude_unset=True),
+    )
+    return shown(SavedTrigger, edits.make_one(runtime, edit))
 
 
 @router.delete(_ONE, summary="Delete a trigger, which clears its alerts", status_code=204)
-def delete_trigger(source: PathSource, name: PathName) -> Response[None]:
-    edits.make_one(edits.delete(sources.find(source), name))
+def delete_trigger(runtime: TheRuntime, source: PathSource, name: PathName) -> Response[None]:
+    edits.make_one(runtime, edits.delete(sources.find(runtime.store, source), name))
     return deleted()
 
 
 @router.get(f"{_ONE}/revisions", summary="List a name's revisions, newest first, even if deleted")
 def list_revisions(
-    source: PathSource, name: PathName, admin: Admin, limit: Limit = 100, cursor: Cursor = None
+    runtime: TheRuntime,
+    source: PathSource,
+    name: PathName,
+    admin: Admin,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> Page[ShownRevision]:
     return paged(
-        ShownRevision, partial(triggers.revisions, source, name, admin=admin), limit, cursor
+        ShownRevision,
+        partial(triggers.revisions, runtime.store, source, name, admin=admin),
+        limit,
+        cursor,
     )
 
 
 @router.post(f"{_ONE}/rotate-secret", summary="Replace the secret that signs a trigger's webhook")
-def rotate_trigger_secret(source: PathSource, name: PathName) -> SavedTrigger:
-    return shown(SavedTrigger, triggers.rotate(sources.find(source), name))
+def rotate_trigger_secret(runtime: TheRuntime, source: PathSource, name: PathName) -> SavedTrigger:
+    return shown(SavedTrigger, triggers.rotate(runtime, sources.find(runtime.store, source), name))
 
 
 @router.post(f"{_ONE}/test", summary="Send a FIRE for a made-up row, and wait for the outcome")
-def test_trigger(source: PathSource, name: PathName) -> TestEvent:
-    known = sources.find(source)
-    return activity.test_trigger(triggers.get(known, name, admin=True).trigger, known.schema)
+def test_trigger(runtime: TheRuntime, source: PathSource, name: PathName) -> TestEvent:
+    known = sources.find(runtime.store, source)
+    return activity.test_trigger(
+        runtime, triggers.get(runtime.store, known, name, admin=True).trigger, known.schema
+    )

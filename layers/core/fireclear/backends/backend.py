@@ -1,0 +1,61 @@
+"""What a back end provides. Every call blocks, and raises StoreError if it fails."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from fireclear.backends.table import Table
+from fireclear.clock import Micros
+from fireclear.errors import StoreError
+from fireclear.model.events import EventType
+
+QueueName = Literal["delivery", "retry", "dead_letter"]
+
+
+class QueueMessage(NamedTuple):
+    id: str
+    receipt: str
+    body: str
+    sent_at: Micros
+    queue: QueueName
+
+
+class Queues(Protocol):
+    """Messages can come late, twice or out of order. Waits are in whole seconds."""
+
+    def send(self, queue: QueueName, messages: Sequence[tuple[str, int]]) -> list[str | StoreError]:
+        """Send bodies, each with its delay. Gives each message's id, or why it was not sent."""
+
+    def receive(self, queue: QueueName, hide_for: int) -> list[QueueMessage]:
+        """Up to ten messages, without waiting. They come back unless they are deleted."""
+
+    def delete(self, queue: QueueName, receipts: Sequence[str]) -> None: ...
+
+    def postpone(self, queue: QueueName, waits: Mapping[str, int]) -> None:
+        """Set how much longer received messages stay hidden, by their receipts."""
+
+
+class Secrets(Protocol):
+    def get(self, name: str) -> str:
+        """Raises SecretMissing."""
+
+    def put(self, name: str, value: str) -> None: ...
+
+    def delete(self, name: str) -> None:
+        """It need not exist."""
+
+
+class Bus(Protocol):
+    """Each event that it takes puts a wake-up on the delivery queue."""
+
+    def check(self) -> None:
+        """Raise unless events would arrive."""
+
+    def publish(self, events: Iterable[tuple[EventType, bytes]]) -> None:
+        """Returns once it has taken every event. It may have taken some if this raises."""
+
+
+class Backend(NamedTuple):
+    table: Table
+    queues: Queues
+    secrets: Secrets
+    bus: Bus

@@ -1,0 +1,16 @@
+"""One SQLite file, for a single machine."""
+
+from pathlib import Path
+
+from fireclear.backends.backend import Backend
+from fireclear.backends.sqlite.database import Database
+from fireclear.backends.sqlite.queues import QueueBus, SqliteQueues
+from fireclear.backends.sqlite.secrets import SqliteSecrets
+from fireclear.backends.sqlite.table import SqliteTable
+from fireclear.clock import Clock
+
+
+def backend(file: Path, now: Clock) -> Backend:
+    database = Database(file)
+    queues = SqliteQueues(database, now)
+    return Backend(SqliteTable(database), queues, SqliteSecrets(database), QueueBus(queues))

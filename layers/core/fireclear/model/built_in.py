@@ -1,0 +1,32 @@
+"""The two sources that fireclear provides itself."""
+
+from fireclear.model.schema import Column, Schema, Type
+
+SOURCES = "fireclear_sources"
+SOURCES_SCHEMA = Schema(
+    (
+        Column("name", Type.STRING),
+        Column("status", Type.STRING),
+        Column("last_change_at", Type.TIMESTAMP),
+        Column("last_gap_at", Type.TIMESTAMP),
+        Column("error", Type.STRING),
+    ),
+    key_width=1,
+)
+
+ALERTS = "fireclear_alerts"
+ALERTS_SCHEMA = Schema(
+    (
+        Column("alert_id", Type.STRING),
+        Column("source", Type.STRING),
+        Column("trigger_name", Type.STRING),
+        Column("severity", Type.STRING),
+        Column("since", Type.TIMESTAMP),
+        Column("key", Type.JSON),
+        Column("data", Type.JSON),
+        Column("labels", Type.JSON),
+    ),
+    key_width=1,
+)
+
+BUILT_IN = {ALERTS: ALERTS_SCHEMA, SOURCES: SOURCES_SCHEMA}

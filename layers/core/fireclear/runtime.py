@@ -1,0 +1,20 @@
+"""What every unit is given, so that none of them reads the environment or the time itself."""
+
+from dataclasses import dataclass
+
+from fireclear import clock
+from fireclear.settings import Settings
+from fireclear.store.store import Store
+
+
+@dataclass(frozen=True)
+class Runtime:
+    settings: Settings
+    store: Store
+    now: clock.Clock = clock.now
+
+    @classmethod
+    def deployed(cls) -> "Runtime":
+        """On AWS, with the resources that the environment names."""
+        settings = Settings()
+        return cls(settings, Store.on_aws(settings))

@@ -1,0 +1,160 @@
+"""What every kind of record needs from the table: a format version, shards, pages and expiry."""
+
+import heapq
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from typing import NamedTuple
+
+from fireclear.backends.table import (
+    HIGHEST,
+    LOWEST,
+    Action,
+    IndexName,
+    Item,
+    ItemKey,
+    Put,
+    Table,
+    Update,
+)
+from fireclear.clock import DAY, SECOND, Clock
+from fireclear.errors import Refused, StoreError
+
+FORMAT = 1  # stored in every item as `v`
+SHARDS = 8  # a DynamoDB partition takes 1,000 writes a second
+MAX_ACTIONS = 100  # in one transaction
+MAX_BYTES = 3_000_000  # of bodies in one transaction, which leaves room under DynamoDB's 4 MB
+
+_readers = ThreadPoolExecutor(16, thread_name_prefix="shards")
+
+
+def shard(text: str) -> int:
+    return zlib.crc32(text.encode()) % SHARDS
+
+
+def shards(prefix: str) -> list[str]:
+    return [f"{prefix}#{number}" for number in range(SHARDS)]
+
+
+def ordered(number: int) -> str:
+    """A number as a sort key."""
+    return f"{number:018}"
+
+
+def keyed(key: ItemKey, **attributes: object) -> Item:
+    return {"pk": key[0], "sk": key[1], **attributes}
+
+
+class Write(NamedTuple):
+    """Actions that are made together or not at all."""
+
+    actions: Sequence[Action]
+    size: int = 0  # of the bodies in them
+
+
+class Items:
+    def __init__(self, table: Table, history_days: int, now: Clock) -> None:
+        self._table, self.history_days, self.now = table, history_days, now
+
+    def expiry(self, days: float) -> int:
+        """A value for `expires`. An expired item can still be read until it is removed."""
+        return int(self.now() + days * DAY) // SECOND
+
+    def get(self, key: ItemKey) -> Item | None:
+        return (item := self._table.get(key)) and _readable(item)
+
+    def get_many(self, keys: Iterable[ItemKey]) -> dict[ItemKey, Item]:
+        return {key: _readable(item) for key, item in self._table.get_many(keys).items()}
+
+    def query(
+        self, partition: str, low: str = LOWEST, high: str = HIGHEST, page_size: int | None = None
+    ) -> Iterator[Item]:
+        return map(_readable, self._table.query(partition, low, high, page_size=page_size))
+
+    def read_all(self, partitions: Sequence[str]) -> Iterator[Item]:
+        """Every item of these partitions, in no order."""
+        return chain.from_iterable(_readers.map(lambda each: list(self.query(each)), partitions))
+
+    def page(
+        self,
+        partitions: Sequence[str],
+        limit: int,
+        cursor: str | None = None,
+        low: str = LOWEST,
+        high: str = HIGHEST,
+        *,
+        index: IndexName | None = None,
+        backwards: bool = False,
+    ) -> tuple[list[Item], str | None]:
+        """Whole items of several partitions in one order, and the cursor of the next page."""
+        order = "place" if index else "sk"
+        if cursor:
+            low, high = (low, min(high, cursor)) if backwards else (max(low, cursor), high)
+        # A shard seldom gives a page more than twice its share. If one does, more of it is read.
+        size = limit + 1 if len(partitions) == 1 else 2 * limit // SHARDS + 5
+
+        def started(partition: str) -> Iterator[Item]:
+            items = self._table.query(
+                partition, low, high, index=index, backwards=backwards, page_size=size
+            )
+            return chain(list(islice(items, 1)), items)
+
+        merged = heapq.merge(
+            *_readers.map(started, partitions), key=lambda item: item[order], reverse=backwards
+        )
+        items, following = list(map(_readable, islice(merged, limit))), next(merged, None)
+        if index:
+            items = self.get_each([(item["pk"], item["sk"]) for item in items])
+        return items, following[order] if following else None
+
+    def get_each(self, keys: Sequence[ItemKey]) -> list[Item]:
+        """Those that exist, in the order of their keys."""
+        found = self.get_many(keys)
+        return [found[key] for key in keys if key in found]
+
+    def write(self, *actions: Action) -> None:
+        """All or nothing. Raises Refused if a condition does not hold."""
+        self._table.write(list(map(_stamped, actions)))
+
+    def write_each(self, writes: Sequence[Write]) -> list[bool]:
+        """Whether each was made. They share transactions, but a refusal stops no other."""
+        refused: set[int] = set()
+        for group in _transactions(writes):
+            while group := [n for n in group if n not in refused]:
+                try:
+                    self.write(*(action for n in group for action in writes[n].actions))
+                    break
+                except Refused as refusal:
+                    owners = [n for n in group for _ in writes[n].actions]
+                    refused.update(owners[place] for place in refusal.places)
+        return [n not in refused for n in range(len(writes))]
+
+    def delete_many(self, keys: Iterable[ItemKey]) -> None:
+        self._table.delete_many(keys)
+
+
+def _transactions(writes: Sequence[Write]) -> Iterator[list[int]]:
+    group: list[int] = []
+    actions = size = 0
+    for n, each in enumerate(writes):
+        if actions + len(each.actions) > MAX_ACTIONS or size + each.size > MAX_BYTES:
+            yield group
+            group, actions, size = [], 0, 0
+        group.append(n)
+        actions, size = actions + len(each.actions), size + each.size
+    yield group
+
+
+def _stamped(action: Action) -> Action:
+    if isinstance(action, Put):
+        return Put(action.item | {"v": FORMAT}, action.when)
+    if isinstance(action, Update):
+        return action._replace(set=action.set | {"v": FORMAT})
+    return action
+
+
+def _readable(item: Item) -> Item:
+    if item.get("v", FORMAT) > FORMAT:
+        raise StoreError(f"item {item['pk']} was written by a later release of fireclear")
+    return item

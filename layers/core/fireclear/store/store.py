@@ -1,0 +1,55 @@
+"""Everything that is stored, by kind. Every call blocks, and raises StoreError if it fails."""
+
+from pathlib import Path
+
+from fireclear import clock
+from fireclear.backends.backend import Backend
+from fireclear.clock import Clock
+from fireclear.settings import Settings
+from fireclear.store.alerts import Alerts
+from fireclear.store.dead_letters import DeadLetters
+from fireclear.store.destinations import Destinations
+from fireclear.store.history import History
+from fireclear.store.items import Items
+from fireclear.store.journal import Journals
+from fireclear.store.lease import Lease
+from fireclear.store.mutes import Mutes
+from fireclear.store.outbox import Outboxes
+from fireclear.store.paces import Paces
+from fireclear.store.queues import WakeUps
+from fireclear.store.sources import Sources
+from fireclear.store.status import Statuses
+from fireclear.store.tokens import Tokens
+from fireclear.store.triggers import Triggers
+
+
+class Store:
+    def __init__(self, backend: Backend, settings: Settings, now: Clock = clock.now) -> None:
+        items = Items(backend.table, settings.history_days, now)
+        self.sources = Sources(items, backend.secrets, settings.stack)
+        self.triggers = Triggers(items)
+        self.destinations = Destinations(items)
+        self.mutes = Mutes(items)
+        self.tokens = Tokens(backend.secrets, settings, now)
+        self.lease = Lease(items, settings.lease_seconds)
+        self.statuses = Statuses(items, self.lease)
+        self.journals = Journals(items)
+        self.alerts = Alerts(items)
+        self.history = History(items)
+        self.bus = backend.bus
+        self.wake_ups = WakeUps(backend.queues, backend.bus)
+        self.outboxes = Outboxes(items)
+        self.paces = Paces(items)
+        self.dead_letters = DeadLetters(items, backend.queues)
+
+    @classmethod
+    def on_aws(cls, settings: Settings, now: Clock = clock.now) -> "Store":
+        from fireclear.backends import aws  # boto3 is slow to import
+
+        return cls(aws.backend(settings), settings, now)
+
+    @classmethod
+    def on_sqlite(cls, file: Path, settings: Settings, now: Clock = clock.now) -> "Store":
+        from fireclear.backends import sqlite
+
+        return cls(sqlite.backend(file, now), settings, now)
