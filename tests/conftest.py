@@ -4,7 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fireclear.local.emulator import emulator, offline
+from fireclear.local.state import offline
+from tests.support.emulator import emulator
 from tests.support.materialize import Materialize
 from tests.support.receiver import Receiver
 from tests.support.runtimes import on_aws

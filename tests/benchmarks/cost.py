@@ -8,9 +8,10 @@ from pathlib import Path
 
 from fireclear.backends.aws import clients
 from fireclear.config.model import Config
-from fireclear.local import dev
+from fireclear.local.server import running
 from tests.benchmarks.oracle import compare
 from tests.benchmarks.report import Figure
+from tests.support.emulator import emulator
 from tests.support.materialize import Materialize
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
@@ -130,10 +131,11 @@ async def _in_this_process(rates):
         config = Config(
             sources={"positions": view.source()}, triggers=[trigger | {"source": "positions"}]
         )
-        async with dev.running(config, 0, Path(folder)) as stack:
-            meter = Meter()
-            meter.attach(stack.task.runtime.settings)
-            return await asyncio.to_thread(list, figures(view, receiver, meter, rates))
+        with emulator(Path(folder)) as endpoint:
+            async with running(config, 0, Path(folder), endpoint) as stack:
+                meter = Meter()
+                meter.attach(stack.task.runtime.settings)
+                return await asyncio.to_thread(list, figures(view, receiver, meter, rates))
 
 
 def monthly(options):

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 
-from fireclear.local.emulator import emulator
 from tests.benchmarks import feeds, servers
 from tests.benchmarks.oracle import Oracle
 from tests.benchmarks.orders import Orders
 from tests.benchmarks.usage import Usage
+from tests.support.emulator import emulator
 from tests.support.faulty_aws import FaultyAws
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
@@ -21,7 +21,7 @@ _STEP, _MOST_UPDATES = 1_000, 3_000_000
 
 @contextmanager
 def trial(triggers, peer=None, rows=10_000, width=7, source="materialize", proxied=False):
-    """Of fireclear, unless `peer` is a command. `proxied` puts a proxy, `.aws`, before AWS."""
+    """Of fireclear, unless `peer` is a command. `proxied` runs it on AWS, behind `.aws`."""
     with ExitStack() as parts:
         enter, orders, aws = parts.enter_context, Orders(width), None
         folder, receiver = Path(enter(tempfile.TemporaryDirectory())), enter(Receiver())
@@ -29,9 +29,8 @@ def trial(triggers, peer=None, rows=10_000, width=7, source="materialize", proxi
         if peer:
             server = servers.Peer(folder, feed, receiver.url, peer)
         else:
-            endpoint = enter(emulator(folder))
-            aws = enter(FaultyAws(endpoint)) if proxied else None
-            server = servers.Fireclear(folder, feed, receiver.url, aws.url if aws else endpoint)
+            aws = enter(FaultyAws(enter(emulator(folder)))) if proxied else None
+            server = servers.Fireclear(folder, feed, receiver.url, aws and aws.url)
         running = Trial(enter(servers.running(server)), feed, receiver, orders, rows, aws)
         running.arm(triggers)
         running.flip()

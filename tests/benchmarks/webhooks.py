@@ -7,12 +7,12 @@ import sys
 import time
 
 from fireclear.local import template
-from fireclear.local.dev import SHARED_STACK
-from fireclear.local.emulator import free_port, offline
+from fireclear.local.state import SHARED_STACK, offline
 from tests.benchmarks.oracle import Oracle
 from tests.benchmarks.report import Figure
 from tests.benchmarks.shapes import ladder, triggers
 from tests.benchmarks.trial import PATIENCE, trial
+from tests.support.emulator import free_port
 from tests.support.waiting import until
 
 AWS_SECONDS = 0.015

@@ -1,6 +1,6 @@
 import pytest
 
-from fireclear.local.emulator import emulator
+from tests.support.emulator import emulator
 from tests.support.faulty_aws import FaultyAws
 from tests.support.materialize import Materialize
 from tests.support.stack import Stack

@@ -7,8 +7,8 @@ import boto3
 import psutil
 import pytest
 
-from fireclear.local.dev import SHARED_STACK
-from fireclear.local.emulator import emulator
+from fireclear.local.state import SHARED_STACK
+from tests.support.emulator import emulator
 from tests.support.live import Center
 from tests.support.materialize import Materialize
 from tests.support.stack import Stack

@@ -173,9 +173,9 @@ def test_state_outlives_a_clean_stop_and_no_process_outlives_any(tmp_path, serve
         receiver.answer = lambda request: 503
         view.commit({"id": 1, "price": 101})
         until(lambda: receiver.requests)
-        [emulator] = psutil.Process(stack.process.pid).children()
+        children = psutil.Process(stack.process.pid).children()
         assert stack.stop() == 0
-        assert not emulator.is_running()
+        assert not any(map(is_running, children))
         with pytest.raises(httpx.ConnectError):
             stack.http.get("/health")
 
@@ -185,6 +185,10 @@ def test_state_outlives_a_clean_stop_and_no_process_outlives_any(tmp_path, serve
         assert said(receiver, 2) == [("FIRE", "condition"), ("CLEAR", "condition")]
         [secret] = re.findall(r"whsec_\S+", stack.log.read_text())
         assert Webhook(secret).verify(receiver.accepted[0].body, receiver.accepted[0].headers)
-        [emulator] = psutil.Process(stack.process.pid).children()
+        children = psutil.Process(stack.process.pid).children()
         stack.kill()
-        until(lambda: not emulator.is_running() or emulator.status() == psutil.STATUS_ZOMBIE)
+        until(lambda: not any(map(is_running, children)))
+
+
+def is_running(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -10,7 +10,8 @@ import boto3
 import httpx
 
 from fireclear.local import template
-from fireclear.local.emulator import free_port, offline
+from fireclear.local.state import offline
+from tests.support.emulator import free_port
 from tests.support.waiting import until
 
 

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import psycopg
 
-from fireclear.local.emulator import free_port
+from tests.support.emulator import free_port
 from tests.support.programs import program
 from tests.support.waiting import until
 

@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from fireclear import clock
 from fireclear.backends import aws, sqlite
+from fireclear.backends.sqlite.database import Database
 from fireclear.local import resources
 from fireclear.runtime import Runtime
 from fireclear.settings import Settings
@@ -38,7 +39,7 @@ def on_aws(endpoint):
 
 
 def on_sqlite(folder):
-    return Parts(lambda _, now: sqlite.backend(folder / "state.db", now))
+    return Parts(lambda _, now: sqlite.backend(Database(folder / "state.db"), now))
 
 
 def environment(settings):

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 from fireclear.backends import aws
 from fireclear.backends.table import Put
-from fireclear.local.emulator import emulator, offline
+from fireclear.local.state import offline
 from fireclear.settings import Settings
 from fireclear.store import history
 from fireclear.store.items import keyed
 from fireclear.store.store import Store
+from tests.support.emulator import emulator
 from tests.support.sam import ROOT
 from tests.support.stack import Stack
 

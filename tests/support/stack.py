@@ -8,7 +8,7 @@ import sys
 import httpx
 import yaml
 
-from fireclear.local.emulator import free_port
+from tests.support.emulator import free_port
 from tests.support.tokens import API_TOKEN, READ_TOKEN
 from tests.support.waiting import until
 

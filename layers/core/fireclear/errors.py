@@ -40,6 +40,11 @@ class SourceError(FireclearError):
     """A source cannot be followed right now. The stream task shows why and tries again."""
 
 
+class LaterRelease(FireclearError):
+    def __init__(self, state: object) -> None:
+        super().__init__(f"{state} was written by a later release of fireclear")
+
+
 class StoreError(Exception):
     """A call to the store failed, and will again until someone mends the cause.
 
@@ -49,6 +54,11 @@ class StoreError(Exception):
 
 class Unavailable(StoreError):
     """The store is busy or out of reach, and the same call may work in a moment."""
+
+
+class CannotWrite(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("nothing can be stored, because the disk is full or failing")
 
 
 class SecretMissing(StoreError):

@@ -9,9 +9,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from fireclear.local.emulator import emulator, offline
+from fireclear.local.state import offline
 from tests.faults.chaos.run import chaos, is_clean
 from tests.faults.chaos.unit import SAFEGUARDS
+from tests.support.emulator import emulator
 from tests.support.postgres import Postgres
 
 parser = argparse.ArgumentParser(prog="make chaos ARGS=", description=__doc__)

@@ -9,7 +9,8 @@ from contextlib import suppress
 import httpx
 
 from fireclear.local import template
-from fireclear.local.emulator import free_port, offline
+from fireclear.local.state import offline
+from tests.support.emulator import free_port
 from tests.support.runtimes import environment, on_aws
 from tests.support.tokens import API_TOKEN
 from tests.support.waiting import until

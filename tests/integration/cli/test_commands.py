@@ -10,7 +10,7 @@ import pytest
 
 from fireclear.cli.client import Client
 from fireclear.cli.event_tail import SourceTail
-from fireclear.local.emulator import free_port
+from tests.support.emulator import free_port
 from tests.support.materialize import Materialize
 from tests.support.waiting import until
 

@@ -13,9 +13,9 @@ from standardwebhooks import Webhook
 from fireclear import clock
 from fireclear.delivery import webhook
 from fireclear.delivery.transport import Transport
-from fireclear.local.emulator import free_port
 from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.settings import Settings
+from tests.support.emulator import free_port
 from tests.support.programs import program
 from tests.support.receiver import Receiver
 

@@ -13,8 +13,8 @@ from standardwebhooks import Webhook
 from websockets.sync.client import connect
 
 from fireclear.local import template
-from fireclear.local.emulator import emulator
 from tests.support.deployed import Account, Deployed, Task
+from tests.support.emulator import emulator
 from tests.support.image import Image
 from tests.support.materialize import Materialize
 from tests.support.receiver import Receiver

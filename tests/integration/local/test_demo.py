@@ -10,7 +10,7 @@ import psutil
 from rich.console import Console
 
 from fireclear.local.demo import Receiver
-from fireclear.local.dev import Stack
+from fireclear.local.server import Stack
 from fireclear.local.simulator import SimulatedTable
 from fireclear.sources.ami import client as ami
 from fireclear.sources.messages import Load
@@ -54,7 +54,7 @@ async def test_the_demo_prints_webhooks_audits_them_and_leaves_nothing_behind(tm
     assert re.search(r"FIRE  risk_position symbol=AAPL.*CLEAR risk_position", printed, re.DOTALL)
     assert "Traceback" not in printed
     assert API_TOKEN not in printed and READ_TOKEN not in printed
-    assert children and not any(child.is_running() for child in children)
+    assert not any(child.is_running() for child in children)
     assert list(scratch.iterdir()) == []
 
 

@@ -2,7 +2,7 @@
 
 from fireclear import clock
 from fireclear.clock import DAY
-from fireclear.local.emulator import emulator
+from tests.support.emulator import emulator
 from tests.support.materialize import Materialize
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack

@@ -47,7 +47,7 @@ def dev(
 
     from fireclear.config import loading
     from fireclear.config.model import Config
-    from fireclear.local.dev import running, stop_signal
+    from fireclear.local.server import running, stop_signal
 
     path = config or Path("fireclear.yaml")
     loaded = loading.load(path) if config or path.exists() else Config()

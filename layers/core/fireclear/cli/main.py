@@ -10,7 +10,7 @@ import typer
 from fireclear import __version__
 from fireclear.cli import apply, backtest, dead_letters, events, init, listings, local, mute, watch
 from fireclear.cli.output import note
-from fireclear.errors import FireclearError
+from fireclear.errors import FireclearError, StoreError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -60,7 +60,7 @@ def main() -> None:
             app(prog_name="fireclear")
         finally:
             sys.stdout.flush()
-    except FireclearError as error:
+    except (FireclearError, StoreError) as error:
         note(f"fireclear: {error}")
         sys.exit(1)
     except OSError as error:

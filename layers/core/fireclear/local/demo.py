@@ -18,7 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fireclear.config.model import Config
-from fireclear.local import dev
+from fireclear.local.server import Stack, running, stop_signal
 from fireclear.local.simulator import Center, SimulatedTable
 from fireclear.local.simulator_market import Market
 from fireclear.model.destinations import Destination, DestinationSpec
@@ -88,7 +88,7 @@ def run(seconds: float | None, port: int) -> None:
 
 
 async def _demo(seconds: float | None, port: int, folder: Path) -> None:
-    stop = dev.stop_signal()
+    stop = stop_signal()
     console = Console(soft_wrap=True, markup=False, highlight=False)
     console.print("Starting a local stack and a simulated market...")
     market, alerts = Market(), SimulatedTable(_ALERT_COLUMNS, "event_id", _ALERTS_KEPT)
@@ -97,7 +97,7 @@ async def _demo(seconds: float | None, port: int, folder: Path) -> None:
     async with (
         center.serving(),
         _receiving(alerts, console) as destination,
-        dev.running(_config(center, destination), _free_or_any(port), folder) as stack,
+        running(_config(center, destination), _free_or_any(port), folder) as stack,
     ):
         _introduce(console, stack)
         trading = asyncio.create_task(market.run())
@@ -141,7 +141,7 @@ def _free_or_any(port: int) -> int:
     return port
 
 
-def _introduce(console: Console, stack: dev.Stack) -> None:
+def _introduce(console: Console, stack: Stack) -> None:
     console.print(Text.assemble("\nConsole: ", (stack.link, "bold")))
     console.print(f"In another terminal: {stack.export}\n\nTriggers:")
     for trigger in TRIGGERS:

@@ -1,50 +1,99 @@
-"""`.fireclear/`, where `fireclear dev` keeps its emulator's state between runs."""
+"""Where a server on this machine keeps its state: in a folder, or on the user's AWS emulator."""
 
-import fcntl
-import json
+import logging
 import os
-import socket
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import blake2b
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
+from urllib.request import getproxies
 
-from fireclear.errors import FireclearError
+from fireclear.errors import FireclearError, StoreError
+from fireclear.local import pollers
+from fireclear.runtime import Runtime
+from fireclear.settings import Settings
+from fireclear.store.folder import OLD_FILES, Folder, open_folder
+from fireclear.store.store import Store
 
-FORMAT = 1
+log = logging.getLogger(__name__)
+
+SHARED_STACK = "fireclear-dev"  # names the resources on an emulator
+# Lambda drains a backlog by adding processors. One machine can only make fewer calls for it.
+_BATCH_SIZE = 50
+_EXPIRY_SECONDS = 60
+
+
+class State(NamedTuple):
+    """A store whose events are being delivered."""
+
+    runtime: Runtime
+    folder: Folder | None = None
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[str]:
-    """Hold the folder against a second run, and give the name of its stack."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds tokens and passwords
-    (folder / ".gitignore").write_text("*\n")
-    with (folder / "stack.json").open("a+") as file:
-        # The emulator inherits the lock: if we are killed, it has yet to save its state.
-        os.set_inheritable(file.fileno(), True)
-        if not any(_locked(file) for _ in range(100)):
-            raise FireclearError(f"another `fireclear dev` is using {folder}")
-        file.seek(0)
-        text = file.read()
-        if not text:
-            # The name goes into PostgreSQL's slot. It differs between people who share a database,
-            # and comes out the same after the folder is deleted, so that no slot is abandoned.
-            place = f"{socket.gethostname()}:{folder.resolve()}".encode()
-            stack = f"dev-{blake2b(place, digest_size=4).hexdigest()}"
-            file.write(text := json.dumps({"format": FORMAT, "stack": stack}))
-            file.flush()
-        state = json.loads(text)
-        if state["format"] > FORMAT:
-            raise FireclearError(f"{folder} was written by a later release of fireclear")
-        yield state["stack"]
+def in_folder(path: Path, settings: Settings) -> Iterator[State]:
+    with open_folder(path) as opened:
+        if opened.migrated:
+            log.warning(
+                "Migrated %s to SQLite. The old files are in %s, which you can delete.",
+                *(path, path / OLD_FILES),
+            )
+        settings = settings.model_copy(update={"stack": opened.stack})
+        runtime = Runtime(settings, opened.store(settings))
+        runtime.store.lease.end()  # the folder's lock proves that whoever had it is gone
+        with _expiring(opened, runtime), pollers.polling(runtime, _BATCH_SIZE):
+            yield State(runtime, opened)
 
 
-def _locked(file: IO[str]) -> bool:
+@contextmanager
+def _expiring(opened: Folder, runtime: Runtime) -> Iterator[None]:
+    stop = threading.Event()
+
+    def work() -> None:
+        deleted = 1
+        while not stop.wait(0.02 if deleted else _EXPIRY_SECONDS):
+            try:
+                deleted = opened.delete_expired(runtime.now())
+            except StoreError as error:
+                log.warning("Could not delete expired history: %s", error)
+                deleted = 0
+
+    threading.Thread(target=work, name="expiry", daemon=True).start()
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        time.sleep(0.03)
-        return False
-    return True
+        yield
+    finally:
+        stop.set()
+
+
+@contextmanager
+def on_emulator(endpoint: str, settings: Settings) -> Iterator[State]:
+    from botocore.exceptions import BotoCoreError  # boto3 is slow to import
+
+    from fireclear.local import resources
+
+    # No profile, endpoint or key of the user's may send these calls to a real account.
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+    os.environ.update(offline(endpoint))
+    try:
+        settings = settings.model_copy(update=resources.create(SHARED_STACK, endpoint))
+    except (BotoCoreError, ValueError) as error:
+        raise FireclearError(f"no AWS emulator answers at {endpoint}: {error}") from None
+    runtime = Runtime(settings, Store.on_aws(settings))
+    with pollers.polling(runtime, _BATCH_SIZE):
+        yield State(runtime)
+
+
+def offline(endpoint: str) -> dict[str, str]:
+    """An environment in which boto3 can reach only `endpoint`."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "no_proxy": ",".join(filter(None, ["127.0.0.1,localhost", getproxies().get("no")])),
+    }

@@ -35,6 +35,11 @@ class Lease:
     def release(self, term: int) -> None:
         self._set_until(term, 0)
 
+    def end(self) -> None:
+        """Release it for a task that is known to be gone."""
+        if lease := self._items.get(_KEY):
+            self.release(lease["term"])
+
     def _set_until(self, term: int, until: int) -> bool:
         return self._write(Update(_KEY, {"until": until}, [Check("term", "=", term)]))
 

@@ -51,5 +51,6 @@ class Store:
     @classmethod
     def on_sqlite(cls, file: Path, settings: Settings, now: Clock = clock.now) -> "Store":
         from fireclear.backends import sqlite
+        from fireclear.backends.sqlite.database import Database
 
-        return cls(sqlite.backend(file, now), settings, now)
+        return cls(sqlite.backend(Database(file), now), settings, now)

@@ -4,6 +4,7 @@ from http import HTTPStatus
 
 from fireclear.errors import (
     Busy,
+    CannotWrite,
     Conflict,
     FireclearError,
     Forbidden,
@@ -45,7 +46,7 @@ def status(error: Exception) -> int:
 def problem(error: Exception) -> Problem:
     """Only our own errors are written for users. The text of any other is withheld."""
     code = status(error)
-    if isinstance(error, FireclearError):
+    if isinstance(error, FireclearError | CannotWrite):
         detail = str(error)
     elif code == 503:
         detail = "the store is busy or out of reach; try again"

@@ -6,7 +6,7 @@ import pytest
 
 from fireclear import clock
 from fireclear.clock import SECOND
-from fireclear.local.emulator import emulator
+from tests.support.emulator import emulator
 from tests.support.postgres import SkewedPostgres
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack

@@ -10,7 +10,7 @@ import signal
 import boto3
 import pytest
 
-from fireclear.local.emulator import emulator
+from tests.support.emulator import emulator
 from tests.support.postgres import LARGE, Proxy
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack

@@ -1,7 +1,5 @@
 """One SQLite file, for a single machine."""
 
-from pathlib import Path
-
 from fireclear.backends.backend import Backend
 from fireclear.backends.sqlite.database import Database
 from fireclear.backends.sqlite.queues import QueueBus, SqliteQueues
@@ -10,7 +8,6 @@ from fireclear.backends.sqlite.table import SqliteTable
 from fireclear.clock import Clock
 
 
-def backend(file: Path, now: Clock) -> Backend:
-    database = Database(file)
+def backend(database: Database, now: Clock) -> Backend:
     queues = SqliteQueues(database, now)
     return Backend(SqliteTable(database), queues, SqliteSecrets(database), QueueBus(queues))

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fireclear.errors import Refused, StoreError, Unavailable
+from fireclear.errors import CannotWrite, Refused, StoreError, Unavailable
 
 T = TypeVar("T")
 
+FORMAT = 2  # of the data folder. In format 1 it held an emulator's files.
+
 _SCHEMA = """
+    CREATE TABLE IF NOT EXISTS stack (name TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS items (
         pk TEXT NOT NULL, sk TEXT NOT NULL, by_source TEXT, by_trigger TEXT, place TEXT,
         expires INTEGER, item BLOB NOT NULL, UNIQUE (pk, sk)
@@ -35,6 +38,8 @@ def store_errors() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:  # such as a full disk, or a lock
+        if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+            raise CannotWrite from error
         raise Unavailable(f"SQLite: {error}") from error
     except sqlite3.Error as error:
         raise StoreError(f"SQLite: {error}") from error
@@ -48,6 +53,8 @@ class Database:
         self._writer = self._connect()
         self._writer.execute("PRAGMA journal_mode = WAL")
         self._writer.executescript(_SCHEMA)
+        if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
+            self._writer.execute(f"PRAGMA user_version = {FORMAT}")
         self._writing = threading.Lock()
         self._waiting: deque[tuple[Callable[[sqlite3.Connection], Any], Future[Any]]] = deque()
         self._idle_readers: deque[sqlite3.Connection] = deque()
@@ -55,7 +62,22 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self._file, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")  # or expired rows stay in free pages
+        connection.execute("PRAGMA journal_size_limit = 64000000")
         return connection
+
+    @store_errors()
+    def checkpoint(self) -> None:
+        """Move every commit from the write-ahead log into the file itself."""
+        with self._writing:
+            self._writer.execute("PRAGMA wal_checkpoint(FULL)")
+
+    def close(self) -> None:
+        """The last connection to close leaves the file whole, with no log beside it."""
+        with self._writing:
+            while self._idle_readers:
+                self._idle_readers.pop().close()
+            self._writer.close()
 
     @store_errors()
     def read(self, query: str, values: Sequence[Any] = ()) -> list[Any]:

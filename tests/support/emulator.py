@@ -5,12 +5,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from urllib.request import getproxies
 
-from fireclear.errors import FireclearError
+from fireclear.local.state import offline
 
 # The child watches its standard input, so that it stops even if we are killed outright.
 _CHILD = """
@@ -24,31 +21,15 @@ main()
 """
 
 
-def free_port() -> int:
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-def offline(endpoint: str) -> dict[str, str]:
-    """An environment in which boto3 can reach only `endpoint`."""
-    return {
-        "AWS_ENDPOINT_URL": endpoint,
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": "testing",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": ",".join(filter(None, ["127.0.0.1,localhost", getproxies().get("no")])),
-    }
+        return probe.getsockname()[1]
 
 
 @contextmanager
-def emulator(
-    folder: Path, *, persist: bool = False, options: Mapping[str, str] | None = None
-) -> Iterator[str]:
-    """Run the emulator and give its URL. It logs to `folder`, and can keep its state there."""
+def emulator(folder, *, options=None):
+    """Run the emulator and give its URL. It logs to `folder`."""
     port, log = free_port(), folder / "emulator.log"
     url = f"http://127.0.0.1:{port}"
     environment = os.environ | offline(url)
@@ -60,8 +41,6 @@ def emulator(
         "SFTP_ENABLED": "0",
         "DOCKER_HOST": f"unix://{folder / 'no-docker'}",
         "LOG_LEVEL": "WARNING",
-        "PERSIST_STATE": str(int(persist)),
-        "STATE_DIR": str(folder / "aws"),
         **(options or {}),
     }
     with log.open("wb") as output:
@@ -71,17 +50,15 @@ def emulator(
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            close_fds=False,
             process_group=0,  # Ctrl-C must not stop it before we have finished writing
         )
     with child:
         while not _listening(port):
-            if child.poll() is not None:
-                raise FireclearError(f"the AWS emulator did not start: see {log}")
+            assert child.poll() is None, log.read_text()
             time.sleep(0.02)
         yield url
 
 
-def _listening(port: int) -> bool:
+def _listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

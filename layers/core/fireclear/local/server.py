@@ -1,31 +1,23 @@
-"""`fireclear dev`: the real handlers and stream task in one process, on an AWS emulator."""
+"""`fireclear dev`: the real handlers and stream task in one process."""
 
 import asyncio
 import os
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from botocore.exceptions import BotoCoreError
-
 from fireclear.config.model import Config
 from fireclear.errors import FireclearError, Invalid
-from fireclear.local import pollers, resources, state
-from fireclear.local.emulator import emulator, offline
+from fireclear.local import state
 from fireclear.local.gateway import gateway, own_pages_only
-from fireclear.runtime import Runtime
 from fireclear.service.apply import Difference, apply
 from fireclear.settings import Settings
-from fireclear.store.store import Store
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
 
-SHARED_STACK = "fireclear-dev"  # on an emulator that is not ours, where the state is
-# Lambda drains a backlog by adding processors. One machine can only make fewer calls for it.
-_BATCH_SIZE = 50
 _ARMING_SECONDS = 2  # "ready" means armed, unless a source is slow or down
 
 
@@ -70,10 +62,18 @@ async def running(
         given = os.getenv("FIRECLEAR_API_TOKEN"), os.getenv("FIRECLEAR_READ_TOKEN")
         if given[0] and given[0] == given[1]:
             raise Invalid("FIRECLEAR_API_TOKEN and FIRECLEAR_READ_TOKEN must differ")
-        runtime = parts.enter_context(_aws(folder, aws_endpoint, port))
+        os.environ["POWERTOOLS_LOG_LEVEL"] = "WARNING"
+        ranges = ["127.0.0.0/8", "::1/128", os.getenv("FIRECLEAR_ALLOWED_RANGES")]
+        settings = Settings(
+            allowed_ranges=",".join(filter(None, ranges)), live_url=f"ws://127.0.0.1:{port}"
+        )
+        runtime = parts.enter_context(
+            state.on_emulator(aws_endpoint, settings)
+            if aws_endpoint
+            else state.in_folder(folder, settings)
+        ).runtime
         api_token = runtime.store.tokens.ensure("admin", given[0])
         read_token = runtime.store.tokens.ensure("read", given[1])
-        parts.enter_context(pollers.polling(runtime, _BATCH_SIZE))
 
         stop, task = asyncio.Event(), StreamTask(runtime)
         app = own_pages_only(server.app(task, gateway(runtime)), port)
@@ -102,29 +102,3 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         why = os.strerror(error.errno or 0)
         raise FireclearError(f"cannot listen on port {port}: {why}; try --port") from None
-
-
-@contextmanager
-def _aws(folder: Path, endpoint: str | None, port: int) -> Iterator[Runtime]:
-    """Point this process at an emulator that has the stack's resources."""
-    # No profile, endpoint or key of the user's may send these calls to a real account.
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        del os.environ[name]
-    with ExitStack() as parts:
-        stack = SHARED_STACK
-        if not endpoint:
-            stack = parts.enter_context(state.claimed(folder))
-            endpoint = parts.enter_context(emulator(folder, persist=True))
-        os.environ.update(offline(endpoint))
-        try:
-            created = resources.create(stack, endpoint)
-        except (BotoCoreError, ValueError) as error:
-            raise FireclearError(f"no AWS emulator answers at {endpoint}: {error}") from None
-        ranges = ["127.0.0.0/8", "::1/128", os.getenv("FIRECLEAR_ALLOWED_RANGES")]
-        os.environ["POWERTOOLS_LOG_LEVEL"] = "WARNING"
-        settings = Settings(
-            **created,
-            allowed_ranges=",".join(filter(None, ranges)),
-            live_url=f"ws://127.0.0.1:{port}",
-        )
-        yield Runtime(settings, Store.on_aws(settings))
