@@ -6,6 +6,7 @@ import socket
 
 from websockets.client import ClientProtocol
 from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 from websockets.uri import parse_uri
 
@@ -108,14 +109,27 @@ def close_of(client):
         return closed.rcvd.code, closed.rcvd.reason
 
 
-def silent(port, sql):
-    """A socket that subscribes at /center and then neither reads nor closes, like a lost laptop."""
-    protocol = ClientProtocol(parse_uri(f"ws://127.0.0.1:{port}/center?token={READ_TOKEN}"))
-    connection = socket.create_connection(("127.0.0.1", port), timeout=30)
+def upgraded(port, path, subprotocols=None):
+    """A plain socket, after the handshake."""
+    uri = parse_uri(f"ws://127.0.0.1:{port}{path}")
+    protocol = ClientProtocol(uri, subprotocols=subprotocols)
+    connection = socket.create_connection(("127.0.0.1", port), timeout=60)
     protocol.send_request(protocol.connect())
     connection.sendall(b"".join(protocol.data_to_send()))
-    while not protocol.events_received():
-        protocol.receive_data(connection.recv(4096))
-    protocol.send_text(json.dumps({"action": "subscribe", "sql": sql}).encode())
-    connection.sendall(b"".join(protocol.data_to_send()))
+    response = b""
+    while not response.endswith(b"\r\n\r\n"):
+        if not (byte := connection.recv(1)):
+            raise ConnectionError(response)
+        response += byte
+    return connection
+
+
+def text_frame(**message):
+    return Frame(Opcode.TEXT, json.dumps(message).encode()).serialize(mask=True)
+
+
+def silent(port, sql):
+    """A socket that subscribes at /center and then neither reads nor closes, like a lost laptop."""
+    connection = upgraded(port, f"/center?token={READ_TOKEN}")
+    connection.sendall(text_frame(action="subscribe", sql=sql))
     return connection

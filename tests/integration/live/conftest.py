@@ -15,6 +15,7 @@ from fireclear.service.apply import apply
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
 from fireclear.web.live.hub import Hub
+from fireclear.web.live.limits import Limits
 from tests.support.materialize import Materialize
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -77,28 +78,35 @@ def source(stack):
 
 
 @pytest.fixture
-def inside(parts, monkeypatch):
+def inside(parts):
     """Runs a stream task and its server on a thread, for tests that must see into them."""
     runtime = parts.runtime(lease_seconds=1)
 
     @contextmanager
-    def running(active=True, **config):
+    def running(active=True, limits=None, **config):
         if config:
             apply(runtime, Config(**config), wait=0, unchecked=True)
         task, stop, loop = StreamTask(runtime), asyncio.Event(), uvloop.new_event_loop()
-        hub = Hub(task)
-        monkeypatch.setattr(server, "Hub", lambda _: hub)
+        hub = Hub(task, Limits(**limits or {}))
         listener = socket.create_server(("127.0.0.1", 0))
-        port, app = listener.getsockname()[1], server.app(task)
+        port, app = listener.getsockname()[1], server.app(task, hub=hub)
 
         async def run():
             await asyncio.gather(task.run(stop), server.serve(app, listener, stop))
+
+        def ask(question):
+            """Call it on the loop, where the hub stands still."""
+
+            async def asking():
+                return question()
+
+            return asyncio.run_coroutine_threadsafe(asking(), loop).result()
 
         thread = threading.Thread(target=loop.run_until_complete, args=[run()])
         thread.start()
         try:
             until(lambda: task.runners or not active)
-            yield SimpleNamespace(port=port, task=task, hub=hub)
+            yield SimpleNamespace(port=port, task=task, hub=hub, ask=ask)
         finally:
             loop.call_soon_threadsafe(stop.set)
             thread.join()

@@ -2,12 +2,16 @@ import contextlib
 
 import httpx
 import psutil
+import pytest
+from websockets.exceptions import InvalidStatus
 
 from fireclear.backends.table import Put
-from fireclear.web.live import server, session
+from fireclear.web.live.client_socket import ClientSocket
+from fireclear.web.live.limits import Limits
 from tests.integration.live.conftest import COLUMNS
-from tests.support.live import Center, GraphQL, close_of, silent
+from tests.support.live import Center, GraphQL, Socket, close_of, silent
 from tests.support.materialize import Materialize
+from tests.support.tokens import READ_TOKEN
 from tests.support.waiting import until
 
 
@@ -30,15 +34,18 @@ def test_a_subscriber_that_stops_reading_is_closed_and_costs_nothing_more(stack,
         assert count == 1_000_000
         code, reason = close_of(stopped)
     assert (code, reason[:8]) == (1008, "too slow")
-    assert peak - before < 1.3 * session.MAX_BACKLOG_BYTES  # the frames come to 380 MB
+    assert peak - before < 1.3 * Limits().backlog_bytes  # the frames come to 380 MB
 
 
-def test_a_reload_larger_than_the_backlog_limit_does_not_close_a_client(inside, monkeypatch):
-    monkeypatch.setattr(session, "MAX_BACKLOG_BYTES", 100_000)
+def test_a_reload_larger_than_the_backlog_limit_does_not_close_a_client(inside):
+    limits = {"backlog_bytes": 100_000, "lag_bytes": 100_000}
     with Materialize() as database:
         view = database.view("prices", COLUMNS, "id", [{"id": 0}])
         query = "subscription { prices { operation fields data { id } } }"
-        with inside(sources={"prices": view.source()}) as one, GraphQL(one.port, query) as client:
+        with (
+            inside(limits=limits, sources={"prices": view.source()}) as one,
+            GraphQL(one.port, query) as client,
+        ):
             client.read()
             view.commit(*({"id": id} for id in range(1, 25_000)))
             view.commit(deleted=[0])
@@ -60,26 +67,24 @@ def test_a_load_that_waits_for_its_client_holds_up_no_trigger_and_skips_no_chang
         assert (len(rows), rows[29_999]["price"]) == (29_999, 101.0)
 
 
-def test_clients_that_vanish_are_freed_and_one_that_answers_pings_is_kept(inside, monkeypatch):
-    monkeypatch.setattr(server, "PING_SECONDS", 1.5)
-    with inside() as one, contextlib.ExitStack() as clients:
+def test_clients_that_vanish_are_freed_and_one_that_answers_pings_is_kept(inside):
+    with inside(limits={"ping_seconds": 1.5}) as one, contextlib.ExitStack() as clients:
         sql = "SELECT * FROM fireclear_sources WHERE name = '{}'"
         kept = clients.enter_context(Center(one.port, sql.format("kept")))
         for number in range(100):
             clients.enter_context(silent(one.port, sql.format(number % 50)))
-        until(lambda: len(one.hub.watches) == 51)  # equal subscriptions share one
-        watches = list(one.hub.watches)
-        until(lambda: len(one.hub.watches) == len(one.hub.connections) == 1)
-        engine = one.task.runners["fireclear_sources"].engine
-        until(lambda: [watch in engine._watches.index for watch in watches].count(True) == 1)
+        until(lambda: one.hub.sources)
+        [watches] = one.hub.sources.values()
+        until(lambda: len(watches.by_watch) == 51)  # equal subscriptions share one
+        until(lambda: len(watches.by_watch) == len(one.hub.sockets.trusted) == 1)
+        assert len(one.hub.subscriptions) == 1
         kept.load()
         kept.send(action="ping")
         assert kept.receive() == {"type": "pong"}
 
 
-def test_a_client_that_gives_no_token_is_closed(inside, monkeypatch):
-    monkeypatch.setattr(session, "TOKEN_SECONDS", 0.1)
-    with inside() as one:
+def test_a_client_that_gives_no_token_is_closed(inside):
+    with inside(limits={"token_seconds": 0.1}) as one:
         for client in GraphQL(one.port, token=None), Center(one.port, token=None):
             with client:
                 assert close_of(client)[0] == 4408
@@ -100,17 +105,34 @@ def test_losing_the_lease_closes_sockets_and_a_standby_takes_none(inside, table)
         assert (health.status_code, health.json()) == (200, {"status": "standby"})
 
 
-def test_a_client_that_reads_but_falls_too_far_behind_is_told_how_far(inside, monkeypatch):
-    monkeypatch.setattr(session, "MAX_BACKLOG_BYTES", 1_000_000)
+def test_a_client_that_reads_but_falls_too_far_behind_is_told_how_far(inside):
+    limits = {"backlog_bytes": 1_000_000}
     with Materialize() as database:
         view = database.view("prices", COLUMNS, "id")
         with (
-            inside(sources={"prices": view.source()}) as one,
+            inside(limits=limits, sources={"prices": view.source()}) as one,
             Center(one.port, "SELECT * FROM prices") as client,
         ):
             client.load()
-            while one.hub.watches:
+            while one.hub.sources:
                 view.commit(*({"id": id, "desk": str(view.now) * 10_000} for id in range(10)))
                 client.read()
             code, reason = close_of(client)
     assert (code, reason[-22:]) == (1008, "of changes are waiting")
+
+
+def test_uvicorn_hands_over_an_upgraded_connection_with_its_whole_request(inside):
+    """ClientSocket relies on nothing else of uvicorn's. Look here first after an upgrade."""
+    with inside() as one:
+        headers = {"Authorization": f"Bearer {READ_TOKEN}", "X-Padding": "x" * 5_000}
+        with Center(one.port, token=None, headers=headers) as client:
+            assert client.socket.ping().wait(30)
+            client.socket.send(['{"action":', '"ping"}'])  # in two frames
+            assert client.receive() == {"type": "pong"}
+            assert [type(each) for each in one.hub.sockets.trusted] == [ClientSocket]
+        assert client.socket.close_code == 1000
+        with pytest.raises(InvalidStatus, match="403"):
+            Socket(one.port, "/nowhere")
+        stopped = Center(one.port)
+    with stopped:
+        assert close_of(stopped)[0] in (1012, 1013)  # the server or the task stops first

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from fireclear.web.live import shared_watch, subscription
 from tests.integration.live.conftest import COLUMNS
 from tests.support.live import Center, GraphQL
 from tests.support.materialize import Materialize
@@ -15,6 +14,7 @@ FILTERS = [
     ({"price": {"_gt": 50}}, lambda row: (row["price"] or 0) > 50),
     ({"desk": {"_eq": "FX"}}, lambda row: row["desk"] == "FX"),
     ({"price": {"_is_null": True}}, lambda row: row["price"] is None),
+    ({"desk": {"_ilike": "%x"}}, lambda row: row["desk"] == "FX"),
     ({"id": {"_gte": 0}}, lambda row: True),
 ]
 QUERY = """subscription($where: pricesExpression) {
@@ -73,14 +73,14 @@ class History:
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_rows_equal_the_filter_through_joins_outages_and_reloads(seed, inside, monkeypatch):
+def test_rows_equal_the_filter_through_joins_outages_and_reloads(seed, inside):
     # Small slices, so that changes land in the middle of loads, and some wait to be encoded.
-    monkeypatch.setattr(subscription, "BATCH_CHANGES", 1)
-    monkeypatch.setattr(shared_watch, "BATCH_CHANGES", 7)
-    monkeypatch.setattr(shared_watch, "_AT_ONCE", 20)
+    limits = {"slice_work": 10}
     with Materialize() as database, ExitStack() as parts:
         history = History(seed, database)
-        port = parts.enter_context(inside(sources={"prices": history.view.source()})).port
+        port = parts.enter_context(
+            inside(limits=limits, sources={"prices": history.view.source()})
+        ).port
         for round in range(8):
             for _ in range(30):
                 history.change()

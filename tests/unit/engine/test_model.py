@@ -11,6 +11,8 @@ from fireclear.conditions.check import check
 from fireclear.conditions.nodes import And, columns
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import State
+from fireclear.engine.watch import Watch, WatchCondition
+from fireclear.engine.watches import Watches
 from fireclear.rows.codec import NULL, Step
 from tests.support.naive import truth
 from tests.support.timeline import CLEAR, COLUMNS, FIRE, Timeline, finish, schema_of, trigger
@@ -170,6 +172,7 @@ class History:
     def __init__(self, random):
         self.random, self.model, self.timeline = random, Model(), Timeline()
         self.loaded = True
+        self.watches = Watches(self.timeline.engine)
         self.mirrors = {}  # for a watch: its condition, and its rows as its changes tell them
         self.latest = 0
 
@@ -209,6 +212,7 @@ class History:
         triggers, journal = self.model.triggers.values(), self.timeline.journal.values()
         self.timeline.engine = Engine(SCHEMA, triggers, journal, self.engine.now)
         self.model.rows, self.loaded, self.mirrors = {}, False, {}
+        self.watches = Watches(self.engine)
 
     def revise(self):
         revisions = {}
@@ -241,14 +245,17 @@ class History:
 
     def watch(self):
         if len(self.mirrors) == 3:
-            self.engine.unwatch(gone := self.random.choice(list(self.mirrors)))
+            self.watches.remove(gone := self.random.choice(list(self.mirrors)))
             del self.mirrors[gone]
         text = self.random.choice([None, *FIRES])
-        watch = self.engine.watch(CHECKED.get(text))
-        for _ in self.engine.fill(watch):
+        watch = Watch(WatchCondition(CHECKED.get(text)))
+        self.watches.add(watch)
+        while not watch.filled:
+            self.watches.group_of[watch].scan()
             self.random.choice([self.steps, self.steps, self.load, self.compare])()
             self.compare()
-        self.mirrors[watch] = text, {key: self.engine.rows[key] for key in watch.members}
+        self.mirrors[watch] = text, dict(watch.members)
+        watch.changes.clear()
 
     def compare(self):
         model, timeline, events = self.model, self.timeline, defaultdict(list)
@@ -266,15 +273,18 @@ class History:
         assert self.engine.rows == {key: line(values) for key, values in model.rows.items()}
         assert set(self.engine.errors) == {n for n, t in model.triggers.items() if t.fire == BROKEN}
 
-        assert self.engine.changed_watches == {watch for watch in self.mirrors if watch.changes}
-        self.engine.changed_watches.clear()
+        for group in set(self.watches.group_of.values()):
+            while group.is_behind:
+                group.read()
+            assert group.changed >= {watch for watch in group.watches if watch.changes}
+            group.changed.clear()
         for watch, (text, rows) in self.mirrors.items():
             for key, before, after in watch.changes:
                 assert rows.pop(key, None) == before != after
                 rows |= {key: after} if after else {}
             watch.changes.clear()
             assert rows == {k: row for k, row in self.engine.rows.items() if model.truth(text, k)}
-            assert watch.members == set(rows)
+            assert watch.members == rows
 
 
 @settings(max_examples=150)

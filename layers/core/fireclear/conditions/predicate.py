@@ -51,10 +51,17 @@ def value_of(term: Term) -> Callable[[Values, Micros], Any]:
     return compiled
 
 
-@lru_cache(maxsize=1024)
 def _compile(expression: str, constants: int) -> Any:
+    """A long one is not cached, or subscribers could fill the memory with them."""
+    return (_evaluate if len(expression) > 5_000 else _cached)(expression, constants)
+
+
+def _evaluate(expression: str, constants: int) -> Any:
     names = ", ".join(f"c{at}" for at in range(constants))
     return eval(f"lambda {names}: lambda row, now: {expression}", {"__builtins__": {}, "len": len})
+
+
+_cached = lru_cache(maxsize=1024)(_evaluate)
 
 
 def _bind(value: Any, bound: list[Any]) -> str:

@@ -1,21 +1,19 @@
-"""One source's rows, triggers and watches. Long jobs are generators that pause after each slice."""
+"""One source's rows and triggers. Long jobs are generators that pause after each slice."""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from itertools import filterfalse, islice
-from typing import TypeVar
 
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
-from fireclear.conditions.nodes import Condition
 from fireclear.engine.alerts import CLEARING, OPEN, Alerts
+from fireclear.engine.change_log import ChangeLog, Decoded, Deletion, LogEntry
 from fireclear.engine.index.dimensions import Reading
-from fireclear.engine.index.tree import Hits, Index
+from fireclear.engine.index.tree import Hits
 from fireclear.engine.rule import Rule
 from fireclear.engine.timers import Ages
 from fireclear.engine.transitions import Remembered, Transition
-from fireclear.engine.watch import Watch, Watches
 from fireclear.errors import Invalid
 from fireclear.model.events import Reason
 from fireclear.model.schema import Schema
@@ -28,8 +26,7 @@ SLICE = 1_000  # rows
 TRIGGER_SLICE = 50
 
 Slices = Generator[None, None, None]
-Found = tuple[Reading, Hits[Rule], Hits[Watch]]
-Owner = TypeVar("Owner", Rule, Watch)
+Found = tuple[Reading, Hits[Rule]]
 
 
 class Engine:
@@ -47,9 +44,9 @@ class Engine:
         self._triggers: dict[str, Trigger] = {}  # in force, or in error
         self._coming: dict[str, Trigger] = {}  # while `revise` runs
         self._alerts = Alerts(remembered, self._fail)
-        self._watches, self._ages = Watches(self._scan), Ages()
-        # The caller clears these: rows that changed with an alert open, and watches with changes.
-        self.touched, self.changed_watches = self._alerts.touched, self._watches.changed_watches
+        self._ages = Ages()
+        self.touched = self._alerts.touched  # changed rows with an open alert; the caller clears it
+        self.change_log: ChangeLog | None = None  # set while there are watches
         self._wanted: Counter[int] = Counter()
         self._loaded = False
         for trigger in (each for each in triggers if each.active):
@@ -73,8 +70,8 @@ class Engine:
                 time = step.time
             rows += step.rows
             times += [time] * len(step.rows)
-        found = self._find(rows, times)
-        reading, start = found[0], 0
+        found, converted = self._find(rows, times), self._converted()
+        reading, start, deletions = found[0], 0, []
         self._report_unfit(reading)
         for step in steps:
             self._advance(step.time)
@@ -85,12 +82,17 @@ class Engine:
             end = start + len(step.rows)
             keys = reading.keys[start:end]
             lost = filterfalse(set(keys).__contains__, self._known()) if step.truncated else None
-            for key in lost or step.deleted:
+            if deleted := list(lost or step.deleted):
+                deletions.append(Deletion(start, self.now, deleted))
+            for key in deleted:
                 self._delete(key, "row_deleted")
             if keys:
                 self._evaluate(found, range(start, end), "condition")
                 self.rows.update(zip(keys, step.rows, strict=True))
             start = end
+        if self.change_log:
+            decoded = Decoded(reading.keys, reading.columns, converted)
+            self.change_log.append(LogEntry(rows, times, deletions, self.now, decoded))
 
     def load(
         self, rows: Sequence[Row], time: Micros, gap: bool, unread: Collection[Key] = ()
@@ -108,21 +110,27 @@ class Engine:
         else:
             self._advance(time)
         for keys in chunks(self._known(), SLICE):
-            for key in filterfalse(loaded.__contains__, keys):
-                if key not in unread:
-                    self._delete(key, "reconciled")
+            deleted = [key for key in filterfalse(loaded.__contains__, keys) if key not in unread]
+            for key in deleted:
+                self._delete(key, "reconciled")
+            if deleted and self.change_log:
+                deletions = [Deletion(0, self.now, deleted)]
+                self.change_log.append(LogEntry((), (), deletions, self.now, gap=gap))
             yield
         for holds in chunks(list(self._alerts.holds.dues) if gap else [], SLICE):
             for trigger_id, key in holds:
                 rule = self._alerts.rules[trigger_id]
                 self._alerts.break_hold(rule, key, loaded.get(key), self.now, "reconciled")
             yield
-        for some in chunks(list(loaded.values()), SLICE):
+        rows = list(loaded.values())
+        for some in chunks(rows, SLICE):
             found = self._find(some)
             self._report_unfit(found[0])
             self._evaluate(found, found[0].places, "reconciled")
             yield
         self.rows, self._loaded = loaded, True
+        if self.change_log:
+            self.change_log.append(LogEntry(rows, [self.now] * len(rows), (), self.now, gap=gap))
 
     def revise(self, triggers: Sequence[Trigger]) -> Slices:
         """Create, edit and enable, all in the last slice. Steps and removals may come between."""
@@ -155,7 +163,7 @@ class Engine:
         finally:
             coming.clear()
             for rule in rules.values():
-                self._leave(index, rule)
+                self._leave(rule)
 
     def remove(self, trigger: Trigger) -> None:
         """End every state of a deleted or disabled trigger."""
@@ -164,51 +172,29 @@ class Engine:
         last = self._triggers.pop(trigger.id, trigger)
         self._alerts.end_dormant(trigger, last, self.rows, self.now)
 
-    def watch(self, condition: Condition | None, sticky: bool = False) -> Watch:
-        watch = Watch(condition, sticky)
-        self._enter(self._watches.index, watch)
-        self._watches.unfilled[watch] = None
-        return watch
-
-    def fill(self, watch: Watch) -> Slices:
-        """Find a new watch's members. Steps and loads may come between the slices."""
-        yield from self._watches.fill(watch)
-
-    def empty(self, watch: Watch) -> Slices:
-        """Silence a watch and drop its members, so that `unwatch` has few left to drop at once."""
-        watch.filled = False
-        self._watches.unfilled.pop(watch, None)
-        for keys in chunks(list(watch.members), SLICE):
-            self._watches.expel(watch, keys)
-            yield
-
-    def unwatch(self, watch: Watch) -> None:
-        if watch in self._watches.index:
-            self._watches.remove(watch)
-            self._leave(self._watches.index, watch)
-
     def _read(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> Reading:
-        return Reading(rows, self.codec.decode(rows, self._wanted), times or [self.now] * len(rows))
+        batch = self.codec.decode(rows, self._converted())
+        return Reading(rows, batch, times or [self.now] * len(rows))
+
+    def _converted(self) -> set[int]:
+        return self._wanted.keys() | (self.change_log.asked if self.change_log else ())
 
     def _find(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> Found:
         reading = self._read(rows, times)
-        return reading, self._alerts.index.search(reading), self._watches.index.search(reading)
+        return reading, self._alerts.index.search(reading)
 
     def _evaluate(self, found: Found, places: range, reason: Reason) -> None:
-        reading, rules, watches = found
+        reading, rules = found
         if self._ages.limits:
             self._ages.schedule(reading, places, self.now)
         if rules or self._alerts.by_key:
             self._alerts.evaluate(reading, rules, places, self.rows, reason)
-        if watches or self._watches.by_key:
-            self._watches.evaluate(reading, watches, places, self.rows)
 
     def _put(self, found: Found, place: int) -> None:
         """A step of one row, which mostly concerns nobody."""
-        reading, rules, watches = found
+        reading, rules = found
         key = reading.keys[place]
-        is_held = key in self._alerts.by_key or key in self._watches.by_key
-        if is_held or place in rules or place in watches or self._ages.limits:
+        if key in self._alerts.by_key or place in rules or self._ages.limits:
             self._evaluate(found, range(place, place + 1), "condition")
         self.rows[key] = reading.rows[place]
 
@@ -271,13 +257,12 @@ class Engine:
         row = self.rows.pop(key, None)
         for rule in list(self._alerts.by_key.get(key, ())):
             self._alerts.end(rule, key, row, self.now, reason)
-        self._watches.delete(key, row)
         self._ages.timers.cancel(key)
 
     def _fit(self, trigger: Trigger, errors: dict[str, str]) -> Rule | None:
         try:
             rule = Rule(trigger, self.schema)
-            self._enter(self._alerts.index, rule)
+            self._enter(rule)
         except Exception as error:
             errors[trigger.id] = _cause(trigger, error)
             return None
@@ -287,21 +272,21 @@ class Engine:
         self._retire(rule.trigger.id)
         self.errors[rule.trigger.id] = _cause(rule.trigger, error)
 
-    def _enter(self, index: Index[Owner], owner: Owner) -> None:
-        index.add(owner, owner.condition)
-        self._wanted.update(owner.columns)
-        self._ages.add(owner.turns)
+    def _enter(self, rule: Rule) -> None:
+        self._alerts.index.add(rule, rule.condition)
+        self._wanted.update(rule.columns)
+        self._ages.add(rule.turns)
 
-    def _leave(self, index: Index[Owner], owner: Owner) -> None:
-        index.remove(owner)
-        self._wanted -= Counter(owner.columns)
-        self._ages.remove(owner.turns)
+    def _leave(self, rule: Rule) -> None:
+        self._alerts.index.remove(rule)
+        self._wanted -= Counter(rule.columns)
+        self._ages.remove(rule.turns)
 
     def _retire(self, trigger_id: str) -> None:
         self.errors.pop(trigger_id, None)
         if rule := self._alerts.rules.get(trigger_id):
             self._alerts.put_to_sleep(rule)
-            self._leave(self._alerts.index, rule)
+            self._leave(rule)
 
     def _keeps_conditions(self, rule: Rule) -> bool:
         old = self._alerts.rules.get(rule.trigger.id)

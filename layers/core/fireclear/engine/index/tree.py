@@ -12,7 +12,18 @@ from itertools import count
 from typing import Generic, Literal, TypeVar
 
 from fireclear.conditions.nodes import Cell, Condition, Constant, Like, walk
-from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, above, below, boxes
+from fireclear.engine.index.boxes import (
+    BOTTOM,
+    START,
+    TOP,
+    Box,
+    Cut,
+    Sides,
+    Spans,
+    above,
+    below,
+    boxes,
+)
 from fireclear.engine.index.dimensions import Dimension, Ratio, Reading, Sum, Truth
 from fireclear.engine.index.grid import Grid, Hit, IndexedBox
 from fireclear.engine.index.prefilter import Prefilter
@@ -162,7 +173,7 @@ class Index(Generic[Owner]):
                 self._asked.update(peculiar)
                 rare = {dimension for dimension in peculiar if self._asked[dimension] < POPULAR}
                 box = {d: spans for d, spans in box.items() if d not in rare} or box
-            shape = tuple(zip(box, map(_form, box.values()), strict=True))
+            shape = _shape(box)
             tree = self._trees.get(shape) or self._trees.setdefault(shape, Tree(shape))
             entry = IndexedBox(owner, tuple(box.values()), next(self._serials))
             tree.add(entry)
@@ -194,6 +205,18 @@ class Index(Generic[Owner]):
         for place, owners in more.items():
             found[place] = found[place] | owners
         return found
+
+
+def shared_shapes(condition: Condition) -> frozenset[Shape]:
+    """The shapes of its boxes, or none if it needs a dimension that others would not share."""
+    found = boxes(condition)
+    if all(box and not any(map(_is_peculiar, box)) for box in found):
+        return frozenset(map(_shape, found))
+    return frozenset()
+
+
+def _shape(box: Box) -> Shape:
+    return tuple(zip(box, map(_form, box.values()), strict=True))
 
 
 def _form(spans: Spans) -> Form:

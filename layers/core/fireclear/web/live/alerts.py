@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,10 +21,11 @@ from fireclear.rows.codec import Codec, Key, Row, Step
 from fireclear.store.journal_entries import AlertState
 from fireclear.store.status import Status
 from fireclear.stream.runner import Runner
+from fireclear.web.live.budget import Account, Budget
 
 log = logging.getLogger(__name__)
 
-_SLICE = 200
+_SLICE_ALERTS, _SLICE_CHARACTERS = 100, 200_000
 _TICK_SECONDS = 1  # moves the clock, for conditions on `age(since)`
 
 
@@ -63,12 +65,16 @@ class _Listing:
     def take(self, codec: Codec) -> tuple[list[Row], list[Key]]:
         """Some of the stale alerts, as rows to write and keys to delete."""
         rows, deleted, runner = [], [], self.runner
-        for _ in range(min(_SLICE, len(self.stale))):
+        characters = 0
+        for _ in range(min(_SLICE_ALERTS, len(self.stale))):
+            if characters > _SLICE_CHARACTERS:
+                break
             trigger_id, key = self.stale.pop()
             record = runner.ledger.records.get((trigger_id, key)) if runner else None
             if runner and record and record.opened_at is not None:
                 self.listed.setdefault(key, {})[trigger_id] = record.alert_id
                 rows.append(codec.encode(self._alert(runner, record, record.opened_at)))
+                characters += len(rows[-1])
             elif alert_id := self.listed.get(key, {}).pop(trigger_id, None):
                 deleted.append(alert_id)
                 if not self.listed[key]:
@@ -99,13 +105,16 @@ class OpenAlerts:
     """It has the attributes of a Runner that subscriptions use."""
 
     def __init__(
-        self, runners: Mapping[str, Runner], on_change: Callable[["OpenAlerts"], None]
+        self,
+        runners: Mapping[str, Runner],
+        budget: Budget,
+        on_change: Callable[["OpenAlerts"], None],
     ) -> None:
         self.engine: Engine | None = None
         self.status = Status(schema=ALERTS_SCHEMA)
-        self.lock = asyncio.Lock()
         self.closed = False
         self._runners, self._on_change = runners, on_change
+        self._budget, self._account = budget, Account(budget.upkeep)
         self._listings: dict[str, _Listing] = {}
         self._users = 0
         self._more = asyncio.Event()
@@ -132,7 +141,7 @@ class OpenAlerts:
                 self._on_change(self)
 
     def note(self, runner: Runner, transitions: list[Transition]) -> None:
-        if not self._users:
+        if not self.engine:
             return
         shown, listing = self._runners.get(runner.name), self._listings.get(runner.name)
         if shown is runner and runner.recovered:
@@ -151,12 +160,17 @@ class OpenAlerts:
             self.engine, self.status.status = None, "down"
             self._on_change(self)
 
-    async def _list(self) -> None:
-        engine = self.engine = Engine(ALERTS_SCHEMA)
+    def _begin(self) -> Engine:
+        engine = Engine(ALERTS_SCHEMA)
         for _ in engine.load([], clock.now(), gap=False):
             pass
+        self.engine = engine
         for runner in self._runners.values():
             self.note(runner, [])
+        return engine
+
+    async def _list(self) -> None:
+        engine = await self._budget.call(self._account, self._begin)
         while True:
             self._more.clear()
             stale = [listing for listing in self._listings.values() if listing.stale]
@@ -164,13 +178,15 @@ class OpenAlerts:
             if not stale and SOURCES in self._runners.keys() <= self._listings.keys():
                 self.status.status = "live"
             for listing in stale:
-                self._step(engine, *listing.take(engine.codec))
-                await asyncio.sleep(0)
+                await self._budget.call(self._account, partial(self._list_some, engine, listing))
             if not stale:
                 self._step(engine, [], [])
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_TICK_SECONDS):
                         await self._more.wait()
+
+    def _list_some(self, engine: Engine, listing: _Listing) -> None:
+        self._step(engine, *listing.take(engine.codec))
 
     def _step(self, engine: Engine, rows: list[Row], deleted: list[Key]) -> None:
         engine.steps([Step(max(engine.now, clock.now()), rows, deleted)])

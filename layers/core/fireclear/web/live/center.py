@@ -1,6 +1,5 @@
 """Live SQL: the server's side of the 3forge AMI Center's protocol."""
 
-import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,13 +13,14 @@ from starlette.websockets import WebSocket
 from fireclear.conditions import select
 from fireclear.conditions.check import check_new
 from fireclear.conditions.nodes import And
-from fireclear.engine.watch import RowChange
+from fireclear.engine.watch import RowChange, WatchCondition
+from fireclear.engine.watch_cost import Cost
 from fireclear.errors import Conflict, FireclearError, Invalid, Unauthorized, no_such
 from fireclear.model.schema import Schema, Type
 from fireclear.rows.codec import Codec, Key
 from fireclear.service import tokens
-from fireclear.web.live.client_socket import Id
 from fireclear.web.live.hub import Hub
+from fireclear.web.live.message_batch import Id
 from fireclear.web.live.session import Session, TextId, decoded
 from fireclear.web.live.shared_watch import Filter
 from fireclear.web.live.subscription import Subscription, is_live
@@ -88,6 +88,10 @@ class Columns:
             frames[-1].append(text)
         return [b'{"type":"updates","updates":[%b]' % b",".join(updates) for updates in frames]
 
+    @cached_property
+    def cost(self) -> Cost:
+        return Cost(1.5 + 0.4 * len(self.places) + 0.05 * len(self.schema.columns), 0.005)
+
     def _selected(self, row: str) -> str:
         if self._is_everything:
             return row
@@ -112,7 +116,8 @@ class Columns:
 
 
 async def serve(hub: Hub, socket: WebSocket) -> None:
-    session = Session(hub, socket)
+    session = Session(hub, socket.scope)
+    await session.wait_for_turn()
     if refusal := await _check_request(session, socket):
         await socket.send_denial_response(refusal)
         return
@@ -120,15 +125,15 @@ async def serve(hub: Hub, socket: WebSocket) -> None:
     def refuse(id: Id, error: FireclearError) -> None:
         session.send(id, type="error", message=str(error))
 
-    async with session.accepted():
-        async for text in session.messages():
-            id = None
+    with session.accepted():
+        async for id, action in session.messages(_decode):
             try:
-                id = decoded(_NAMED, text).id
-                match decoded(_ACTIONS, text):
+                match action:
+                    case Invalid():
+                        raise action
                     case _Auth(token):
                         await session.role(token)
-                        session.trusted = True
+                        session.trust()
                     case _ if not session.trusted:
                         raise Unauthorized("give a token first, in the URL or in an `auth` action")
                     case _Ping():
@@ -142,7 +147,13 @@ async def serve(hub: Hub, socket: WebSocket) -> None:
             except FireclearError as error:
                 refuse(id, error)
                 if isinstance(error, Unauthorized) or not session.trusted:
-                    session.connection.close(4401, str(error))
+                    session.socket.close(4401, str(error))
+
+
+def _decode(text: bytes) -> tuple[Id, _Action | Invalid]:
+    """The id is read apart, so that the refusal of a bad action can name it."""
+    named = decoded(_NAMED, text)
+    return (None, named) if isinstance(named, Invalid) else (named.id, decoded(_ACTIONS, text))
 
 
 async def _check_request(session: Session, socket: WebSocket) -> PlainTextResponse | None:
@@ -160,7 +171,7 @@ async def _check_request(session: Session, socket: WebSocket) -> PlainTextRespon
 
 
 async def _run(hub: Hub, request: _Subscribe, subscription: Subscription) -> None:
-    statement = select.parse(request.sql)
+    statement = await subscription.call(partial(select.parse, request.sql))
     name, connected = statement.table, True
 
     def say(is_connected: bool) -> None:
@@ -176,7 +187,7 @@ async def _run(hub: Hub, request: _Subscribe, subscription: Subscription) -> Non
     with hub.using(name):
         say(bool(hub.schemas().get(name)))
         schema = await subscription.described(name)
-        wanted, columns = await asyncio.to_thread(_compile, request, statement, schema)
+        wanted, columns = await subscription.compile(partial(_compile, request, statement, schema))
         source = await subscription.expect(name, schema)
         if not (is_live(source) or (source is hub.alerts and hub.alerts.is_starting)):
             say(False)
@@ -198,5 +209,5 @@ def _compile(
     spellings = [each for each in (statement.where, request.where) if each is not None]
     parts = [check_new(spelling, schema, "where") for spelling in spellings]
     condition = And(tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
-    wanted = Filter(condition, sticky=bool(parts) and not request.oof, limit=request.limit)
+    wanted = Filter(WatchCondition(condition), bool(parts) and not request.oof, request.limit)
     return wanted, Columns(schema, tuple(map(names.index, selected)))

@@ -1,25 +1,21 @@
 """GraphQL subscriptions, over the graphql-transport-ws protocol."""
 
-import asyncio
-import re
 from functools import partial
 from typing import Any
 
 import msgspec
 from starlette.websockets import WebSocket
 
-from fireclear.errors import Conflict, FireclearError, Unauthorized
+from fireclear.errors import Conflict, FireclearError, Invalid, Unauthorized
 from fireclear.service import tokens
 from fireclear.web.graphql.documents import BadDocument
-from fireclear.web.live.client_socket import Id
 from fireclear.web.live.hub import Hub
-from fireclear.web.live.selection import Compiled, compiled
+from fireclear.web.live.message_batch import Id
+from fireclear.web.live.selection import Compiled, UnknownSource, compiled
 from fireclear.web.live.session import Session, TextId, decoded
 from fireclear.web.live.subscription import Subscription
 
 SUBPROTOCOL = "graphql-transport-ws"
-
-_UNKNOWN_SOURCE = re.compile(r"Cannot query field '(\w+)' on type 'Subscription'")
 
 
 class _Init(msgspec.Struct, tag="connection_init"):
@@ -53,8 +49,9 @@ _MESSAGES = msgspec.json.Decoder(_Init | _Ping | _Pong | _Subscribe | _Complete)
 
 
 async def serve(hub: Hub, socket: WebSocket) -> None:
-    session = Session(hub, socket)
-    close = session.connection.close
+    session = Session(hub, socket.scope)
+    await session.wait_for_turn()
+    close = session.socket.close
 
     def refuse(id: Id, error: FireclearError) -> None:
         errors = [{"message": str(error)}]
@@ -63,16 +60,13 @@ async def serve(hub: Hub, socket: WebSocket) -> None:
         session.send(id, type="error", payload=errors)
 
     offered = SUBPROTOCOL in socket.scope["subprotocols"]
-    async with session.accepted(SUBPROTOCOL if offered else None):
+    with session.accepted(SUBPROTOCOL if offered else None):
         if not offered:
             close(4406, f"Subprotocol not acceptable: use {SUBPROTOCOL}")
-        async for text in session.messages():
-            try:
-                message = decoded(_MESSAGES, text)
-            except FireclearError as error:
-                close(4400, f"Invalid message: {error}")
-                break
+        async for message in session.messages(partial(decoded, _MESSAGES)):
             match message:
+                case Invalid():
+                    close(4400, f"Invalid message: {message}")
                 case _Init() if session.trusted:
                     close(4429, "Too many initialisation requests")
                 case _Init(payload):
@@ -95,9 +89,9 @@ async def _greet(session: Session, payload: dict[str, Any], header: str | None) 
         await session.role(tokens.bearer(next(given, header)))
     except Unauthorized:
         why = 'Forbidden: send a valid {"Authorization": "Bearer TOKEN"} as the payload'
-        session.connection.close(4403, why)
+        session.socket.close(4403, why)
     else:
-        session.trusted = True
+        session.trust()
         session.send(type="connection_ack")
 
 
@@ -114,14 +108,11 @@ async def _run(hub: Hub, operation: _Operation, subscription: Subscription) -> N
 async def _compile(hub: Hub, operation: _Operation, subscription: Subscription) -> Compiled:
     while True:
         schemas = {name: schema for name, schema in hub.schemas().items() if schema}
+        request = operation.query, operation.variables, operation.operation_name
         try:
-            return await asyncio.to_thread(
-                compiled, schemas, operation.query, operation.variables, operation.operation_name
-            )
-        except BadDocument as bad:
+            return await subscription.compile(partial(compiled, schemas, *request))
+        except UnknownSource as unknown:
+            unknown.__traceback__ = None  # which would keep the request in a cycle
             # A source that has not been reached yet has no field, and is waited for.
-            unknown = _UNKNOWN_SOURCE.search(str(bad))
-            if not unknown or unknown[1] in schemas:
-                raise
-            await subscription.exists(unknown[1])
-            await subscription.described(unknown[1])
+            await subscription.exists(unknown.name)
+            await subscription.described(unknown.name)

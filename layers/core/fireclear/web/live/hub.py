@@ -1,45 +1,50 @@
 """Where the stream task meets the sockets: which sources there are, and the watches on them."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
-from fireclear.engine.watch import Watch
 from fireclear.model.built_in import ALERTS, ALERTS_SCHEMA, SOURCES
 from fireclear.model.schema import Schema
 from fireclear.stream.runner import Runner
 from fireclear.stream.task import StreamTask
 from fireclear.web.live.alerts import OpenAlerts
+from fireclear.web.live.budget import Account, Budget
 from fireclear.web.live.client_socket import ClientSocket
-from fireclear.web.live.shared_watch import Filter, SharedWatch
-
-log = logging.getLogger(__name__)
+from fireclear.web.live.limits import Limits
+from fireclear.web.live.memory import Holding, Memory
+from fireclear.web.live.shared_watch import Filter, Listener, SharedWatch
+from fireclear.web.live.sockets import Sockets
+from fireclear.web.live.source_watches import SourceWatches
 
 LiveSource = Runner | OpenAlerts
 
 
 class Hub:
-    def __init__(self, task: StreamTask) -> None:
-        self.connections: set[ClientSocket] = set()
-        self.watches: dict[Watch, SharedWatch] = {}
-        self.alerts = OpenAlerts(task.runners, self._changed)
+    def __init__(self, task: StreamTask, limits: Limits) -> None:
+        self.limits = limits
+        self.budget = Budget(limits.share, self._close_all)
+        self.memory = Memory(
+            limits, self._holdings, partial(self.budget.charge, Account(self.budget.upkeep))
+        )
+        self.sockets = Sockets(limits)
+        self.subscriptions: dict[Listener, Callable[[], Iterable[Holding]]] = {}
+        self.sources: dict[Engine, SourceWatches] = {}  # those that have subscribers
+        self.alerts = OpenAlerts(task.runners, self.budget, self._changed)
+        self.checking_token = asyncio.Semaphore(2)  # the other threads are for the alerts
         self._task, self.runtime = task, task.runtime
-        self._by_filter: dict[tuple[Engine, Filter], SharedWatch] = {}
-        self._dropping: set[asyncio.Task[None]] = set()
         self._states: WeakKeyDictionary[LiveSource, Hashable] = WeakKeyDictionary()
         self._waiting: dict[asyncio.Future[None], Callable[[], bool]] = {}
-        self._turn = asyncio.Lock()
         task.observers.append(self._observe)
 
-    def admit(self, connection: ClientSocket) -> None:
-        """Close it, unless this task is the active one."""
+    def close_unless_active(self, socket: ClientSocket) -> None:
         built_in = self._task.runners.get(SOURCES)  # the first to know that a term is ending
         if not self._task.active or (built_in and built_in.closed):
-            connection.close(1013, "this stream task is standing by; connect again")
+            socket.close(1013, "this stream task is standing by; connect again")
 
     def source(self, name: str) -> LiveSource | None:
         return self.alerts if name == ALERTS else self._task.runners.get(name)
@@ -70,63 +75,44 @@ class Hub:
     def using(self, name: str) -> AbstractContextManager[None]:
         return self.alerts.in_use() if name == ALERTS else nullcontext()
 
-    async def turn(self) -> None:
-        """However many loads there are, the stream waits for only one slice of one of them."""
-        async with self._turn:
-            await asyncio.sleep(0)
+    def join(self, engine: Engine, user: Listener, wanted: Filter) -> SharedWatch:
+        if engine not in self.sources:
+            self.sources[engine] = SourceWatches(engine, self.budget, self.memory, self.limits)
+        return self.sources[engine].join(user, wanted)
 
-    @contextmanager
-    def watching(self, source: LiveSource, engine: Engine, wanted: Filter) -> Iterator[SharedWatch]:
-        """Enter it with the source's lock held."""
-        shared = self._by_filter.get((engine, wanted)) or SharedWatch(engine, wanted)
-        self.watches[shared.watch] = shared
-        if not wanted.sticky:  # what a sticky watch holds depends on when it began
-            self._by_filter[engine, wanted] = shared
-        shared.users += 1
-        try:
-            yield shared
-        finally:
-            shared.users -= 1
-            if not shared.users:
-                self._by_filter.pop((engine, wanted), None)
-                del self.watches[shared.watch]
-                dropping = asyncio.create_task(self._drop(source, shared))
-                self._dropping.add(dropping)
-                dropping.add_done_callback(self._dropping.remove)
-
-    async def _drop(self, source: LiveSource, shared: SharedWatch) -> None:
-        emptying = shared.engine.empty(shared.watch)
-        while True:
-            async with source.lock:
-                if next(emptying, True):
-                    return shared.engine.unwatch(shared.watch)
-            await self.turn()
+    def leave(self, engine: Engine, user: Listener, shared: SharedWatch) -> None:
+        self.sources[engine].leave(user, shared)
+        if not self.sources[engine].by_watch:
+            del self.sources[engine]
 
     def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
+        if transitions:
+            self.budget.note_alert()
         self.alerts.note(runner, transitions)
         self._changed(runner)
 
     def _changed(self, source: LiveSource) -> None:
-        if source.engine and not source.closed:  # a closed one may have stopped in mid-load
-            self._dispatch(source.engine)
+        if source.engine in self.sources:
+            self.sources[source.engine].note_changes()
         if (state := _state(source)) != self._states.get(source):
             self._states[source] = state
-            for connection in self.connections:
-                self.admit(connection)
+            for socket in self.sockets.open():
+                self.close_unless_active(socket)
             for future, condition in self._waiting.items():
                 if not future.done() and condition():
                     future.set_result(None)
 
-    def _dispatch(self, engine: Engine) -> None:
-        try:
-            for watch in engine.changed_watches:
-                if shared := self.watches.get(watch):
-                    shared.dispatch()
-        except Exception:  # nobody may go on as if nothing was missed
-            log.exception("Could not send changes to subscribers")
-            for connection in self.connections:
-                connection.close(1011, "changes were lost; connect again")
-        engine.changed_watches.clear()
+    def _close_all(self) -> None:
+        """After a failure nobody may go on as if nothing was missed."""
+        for socket in self.sockets.open():
+            socket.close(1011, "changes were lost; connect again")
+
+    def _holdings(self) -> Iterator[Holding]:
+        yield from self.sockets.holdings()
+        for holdings in self.subscriptions.values():
+            yield from holdings()
+        for source in self.sources.values():
+            yield from source.holdings()
 
 
 def _state(source: LiveSource) -> Hashable:

@@ -1,5 +1,6 @@
 """A GraphQL subscription's document, compiled once into what to watch and how to encode it."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -21,13 +22,19 @@ from graphql.execution.collect_fields import collect_fields
 from msgspec.structs import replace
 
 from fireclear.conditions.check import check_new
-from fireclear.engine.watch import RowChange
-from fireclear.errors import Invalid
+from fireclear.engine.watch import RowChange, WatchCondition
+from fireclear.engine.watch_cost import Cost
+from fireclear.errors import Invalid, NotFound
 from fireclear.model.schema import Column, Schema, Type
 from fireclear.rows.codec import NULL, Codec
 from fireclear.web.graphql import documents
 from fireclear.web.graphql.schema import build
 from fireclear.web.live.shared_watch import Filter
+
+MAX_PARTS = 20  # `operation`, `data` and `fields`, under any aliases
+MAX_COPIES = 10  # of one column in a message
+MAX_ALIAS = 200  # characters
+_SHARED_WORK = 100  # a selection that costs more is too large to cache
 
 _NEXT = b'{"type":"next","payload":{"data":%b}'
 _TYPENAME = Column("__typename", Type.STRING)
@@ -71,6 +78,19 @@ class Selection:
         return messages
 
     @cached_property
+    def copies(self) -> int:
+        """How often its most repeated column is selected."""
+        counts = Counter(at for part in self.parts for _, at in part.inner)
+        return max(counts.values(), default=1)
+
+    @cached_property
+    def cost(self) -> Cost:
+        aliases = [alias for part in self.parts for alias, _ in part.inner]
+        lists = sum(part.field == "fields" for part in self.parts)
+        per_row = 2 + 0.5 * len(self.parts) + 0.4 * len(aliases) + 0.005 * sum(map(len, aliases))
+        return Cost(per_row + 0.05 * (1 + lists) * len(self.fields), 0.005 * self.copies)
+
+    @cached_property
     def _layout(self) -> Callable[[str, tuple[bool, ...]], _Layout]:
         columns = self.schema.columns
         codecs = {}
@@ -101,6 +121,12 @@ class Selection:
         return layout
 
 
+class UnknownSource(NotFound):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
 class Compiled(NamedTuple):
     source: str
     wanted: Filter
@@ -113,9 +139,14 @@ def compiled(
     variables: dict[str, Any] | None,
     operation_name: str | None,
 ) -> Compiled:
-    """Raises Invalid, which is a BadDocument if it has places in the text."""
+    """Raises UnknownSource, or Invalid, which is a BadDocument if it has places in the text."""
     built = build(schemas)
-    document = documents.prepare(built, query)
+    try:
+        document = documents.prepare(built, query)
+    except documents.BadDocument as bad:
+        if bad.unknown_sources:
+            raise UnknownSource(bad.unknown_sources[0]) from None
+        raise
     try:
         context = ExecutionContext.build(built, document, None, None, variables, operation_name)
         if isinstance(context, list):
@@ -158,8 +189,25 @@ def _compiled(schemas: Mapping[str, Schema], context: ExecutionContext) -> Compi
         return _Part(alias, nodes[0].name.value, columns)
 
     parts = tuple(part(*each) for each in context.collect_subfields(update, nodes).items())
-    selection = _shared(Selection(schema, tuple(places), alias, parts, update.name, row.name))
-    return Compiled(source, Filter(condition), selection)
+    selection = Selection(schema, tuple(places), alias, parts, update.name, row.name)
+    if excess := _excess(selection):
+        raise GraphQLError(f"too costly: {excess}", nodes)
+    if selection.cost.per_row < _SHARED_WORK:
+        selection = _shared(selection)
+    return Compiled(source, Filter(WatchCondition(condition)), selection)
+
+
+def _excess(selection: Selection) -> str | None:
+    """Aliases could make a message any multiple of its row."""
+    if len(selection.parts) > MAX_PARTS:
+        return f"select `operation`, `data` and `fields` at most {MAX_PARTS} times in all"
+    if selection.copies > MAX_COPIES:
+        return f"select a column at most {MAX_COPIES} times"
+    aliases = {selection.alias, *(part.alias for part in selection.parts)}
+    aliases.update(alias for part in selection.parts for alias, _ in part.inner)
+    if any(len(alias) > MAX_ALIAS for alias in aliases.difference(selection.fields)):
+        return f"an alias has at most {MAX_ALIAS} characters"
+    return None
 
 
 @lru_cache(maxsize=64)

@@ -5,6 +5,7 @@ import contextlib
 import socket
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 import uvicorn
 from starlette.applications import Starlette
@@ -17,19 +18,19 @@ from fireclear.stream.task import StreamTask
 from fireclear.web.live import center, graphql
 from fireclear.web.live.client_socket import ClientSocket
 from fireclear.web.live.hub import Hub
+from fireclear.web.live.limits import Limits
 
-MAX_MESSAGE_BYTES = 1_000_000
-PING_SECONDS = 20.0  # between pings, and to answer one; a load balancer drops a socket idle for 60
+_GOODBYE_SECONDS = 0.5  # for clients to read why they are closed
 
 
-def app(task: StreamTask, fallback: ASGIApp | None = None) -> ASGIApp:
+def app(task: StreamTask, fallback: ASGIApp | None = None, hub: Hub | None = None) -> ASGIApp:
     async def health(request: Request) -> JSONResponse:
         if not task.reaches_aws:  # so that a deploy that broke the network is rolled back
             return JSONResponse({"status": "starting"}, 503)
         # A standby is healthy, or ECS would replace it for ever.
         return JSONResponse({"status": "active" if task.active else "standby"})
 
-    hub = Hub(task)
+    hub = hub or Hub(task, Limits())
     own = Starlette(
         routes=[
             Route("/health", health),
@@ -52,17 +53,21 @@ class _Server(uvicorn.Server):
 
 
 async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
+    clients: set[ClientSocket] = set()
+
+    def upgrade(**_: object) -> ClientSocket:
+        client = ClientSocket(app)
+        clients.add(client)
+        client.lost.add_done_callback(lambda _: clients.remove(client))
+        return client
+
     config = uvicorn.Config(
         app,
         interface="asgi3",
         lifespan="off",
-        ws=ClientSocket,
-        ws_max_size=MAX_MESSAGE_BYTES,
-        ws_per_message_deflate=False,  # it would cost each subscriber its own encoding
-        ws_ping_interval=PING_SECONDS,
-        ws_ping_timeout=PING_SECONDS,
+        ws=cast(type[asyncio.Protocol], upgrade),
         log_config=None,
-        log_level="warning",  # at `info` uvicorn logs each socket's URL, which can hold a token
+        log_level="warning",
         access_log=False,
         server_header=False,
         timeout_graceful_shutdown=2,
@@ -74,3 +79,9 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
         await server.serve([sock])
     finally:
         stopped.cancel()
+        for client in list(clients):
+            client.close(1012, "this stream task is stopping; connect again")
+        if clients:
+            await asyncio.wait([client.lost for client in clients], timeout=_GOODBYE_SECONDS)
+        for client in list(clients):
+            client.abort()

@@ -2,79 +2,99 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from starlette.websockets import WebSocket
+from starlette.types import Scope
 
-from fireclear.errors import FireclearError, Invalid
+from fireclear.errors import Busy, FireclearError, Invalid
 from fireclear.service import tokens
 from fireclear.store.tokens import Role
-from fireclear.web.live.client_socket import ClientSocket, Id, frame
+from fireclear.web.live.budget import Account
+from fireclear.web.live.client_socket import ClientSocket
 from fireclear.web.live.hub import Hub
+from fireclear.web.live.message_batch import Id, frame
 from fireclear.web.live.subscription import Subscription
 
 log = logging.getLogger(__name__)
 
-MAX_SUBSCRIPTIONS = 100
-TOKEN_SECONDS = 5.0  # how long a client has to give its token
-
-# A client that reads may fall far behind in a burst. One that has stopped is not waited for.
-MAX_BACKLOG_BYTES = 128_000_000
-STALLED_BACKLOG_BYTES, STALLED_SECONDS = 8_000_000, 2.0
+# What is done outside the budget's steps is charged at these flat rates, in seconds.
+_HANDSHAKE, _TOKEN_CHECK, _SUBSCRIBE = 0.0005, 0.0002, 0.0002
 
 TextId = Annotated[str, msgspec.Meta(max_length=200)]  # it is repeated in every message
 T = TypeVar("T")
 
 
-def decoded(decoder: msgspec.json.Decoder[T], text: str | bytes) -> T:
+def decoded(decoder: msgspec.json.Decoder[T], text: bytes) -> T | Invalid:
     try:
         return decoder.decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Invalid(str(error)[:300]) from None
+        return Invalid(str(error)[:300])
     except RecursionError:
-        raise Invalid("the message is nested too deeply") from None
+        return Invalid("the message is nested too deeply")
 
 
 class Session:
-    def __init__(self, hub: Hub, socket: WebSocket) -> None:
-        self.hub, self._socket = hub, socket
-        self.connection = ClientSocket.of(socket.scope)
+    def __init__(self, hub: Hub, scope: Scope) -> None:
+        self.socket = ClientSocket.of(scope)
         self.running: dict[Id, tuple[Subscription, asyncio.Task[None]]] = {}
         self.trusted = False
+        self._hub, self._limits = hub, hub.limits
+        self._account = Account(hub.budget.requests)
+        self._is_checking = False
+        self._message_bytes = 0  # of the latest
+        self.socket.on_growth = hub.memory.grew
+        self.socket.on_room, self.socket.on_close = self._wake, self._closed
+        hub.sockets.add(self.socket)
 
-    @asynccontextmanager
-    async def accepted(self, subprotocol: str | None = None) -> AsyncIterator[None]:
-        await self._socket.accept(subprotocol)
-        self.hub.connections.add(self.connection)
-        self.hub.admit(self.connection)
-        timer = asyncio.get_running_loop().call_later(TOKEN_SECONDS, self._require_token)
+    async def wait_for_turn(self) -> None:
+        """Before the handshake is answered, so that connecting in a loop is slowed too."""
+        self._hub.budget.charge(self._account, _HANDSHAKE)
+        await self._hub.budget.call(self._account, lambda: None)
+
+    @contextmanager
+    def accepted(self, subprotocol: str | None = None) -> Iterator[None]:
+        self.socket.accept(subprotocol, self._limits.ping_seconds)
+        self._hub.close_unless_active(self.socket)
+        if self.trusted:
+            self.trust()
+        timer = asyncio.create_task(self._require_token())
         try:
             yield
-        except Exception:
-            log.exception("A live socket failed")
-            self.connection.close(1011, "internal error")
         finally:
             timer.cancel()
-            self.hub.connections.remove(self.connection)
-            for id in list(self.running):
-                self.stop(id)
 
-    async def messages(self) -> AsyncIterator[str | bytes]:
-        while True:
-            await self.connection.writable.wait()  # or replies would pile up
-            message = await self._socket.receive()
-            if message["type"] != "websocket.receive" or not self.connection.is_open:
-                return
-            yield message.get("text") or message.get("bytes") or ""
+    def trust(self) -> None:
+        self.trusted = True
+        self._hub.sockets.trust(self.socket)
+
+    async def messages(self, decode: Callable[[bytes], T]) -> AsyncIterator[T]:
+        def take() -> list[T]:
+            text = self.socket.parse()
+            if not self.trusted and self.socket.received > self._limits.anonymous_bytes:
+                self.socket.close(4401, "Unauthorized: give a token before anything else")
+            if text is None or not self.socket.is_open:
+                return []
+            self._message_bytes = len(text)
+            return [decode(text)]
+
+        while self.socket.is_open:
+            await self.socket.readable.wait()
+            for message in await self._hub.budget.call(self._account, take):
+                await self.socket.writable.wait()  # or replies would pile up
+                if self.socket.is_open:
+                    yield message
 
     async def role(self, token: str | None) -> Role:
-        return await asyncio.to_thread(tokens.role, self.hub.runtime.store, token)
+        self._hub.budget.charge(self._account, _TOKEN_CHECK)
+        self._is_checking = True  # if it is wrong, the socket is closed
+        async with self._hub.checking_token:
+            return await asyncio.to_thread(tokens.role, self._hub.runtime.store, token)
 
     def send(self, id: Id = None, **message: Any) -> None:
-        self.connection.write(frame(message, id))
+        self.socket.write(frame(message, id))
 
     def start(
         self,
@@ -83,36 +103,66 @@ class Session:
         refuse: Callable[[Id, FireclearError], None],
     ) -> None:
         """Run a subscription until it is stopped. What ends it otherwise goes to `refuse`."""
-        if len(self.running) >= MAX_SUBSCRIPTIONS:
-            refuse(id, Invalid(f"a socket takes at most {MAX_SUBSCRIPTIONS} subscriptions"))
+        hub, limits = self._hub, self._limits
+        if len(self.running) >= limits.socket_subscriptions:
+            most = limits.socket_subscriptions
+            refuse(id, Invalid(f"a socket takes at most {most} subscriptions"))
             return
-        subscription = Subscription(self.hub, self.connection, id, self._check_backlog)
+        if len(hub.subscriptions) >= limits.subscriptions:
+            why = f"over the cap of {limits.subscriptions:,} subscriptions on all sockets"
+            refuse(id, Busy(f"{why}; end some, or try later"))
+            return
+
+        def end(error: FireclearError) -> None:
+            if id in self.running and self.running[id][0] is subscription:
+                self.stop(id)
+                refuse(id, error)
 
         async def until_it_fails() -> None:
             try:
                 await run(subscription)
             except FireclearError as error:
-                refuse(id, error)
+                end(error.with_traceback(None))  # which would keep the request in a cycle
             except Exception:
                 log.exception("A subscription failed")
-                self.connection.close(1011, "internal error")
-            del self.running[id]
+                self.socket.close(1011, "internal error")
 
+        hub.budget.charge(self._account, _SUBSCRIBE)
+        subscription = Subscription(
+            hub, self.socket, self._account, id, self._message_bytes, self._check_backlog, end
+        )
+        hub.subscriptions[subscription] = subscription.holdings
         self.running[id] = subscription, asyncio.create_task(until_it_fails())
 
     def stop(self, id: Id) -> None:
         if running := self.running.pop(id, None):
             subscription, task = running
-            subscription.stopped = True
+            del self._hub.subscriptions[subscription]
+            subscription.stop()
             task.cancel()
 
-    def _require_token(self) -> None:
+    def _wake(self) -> None:
+        for subscription, _ in self.running.values():
+            subscription.wake()
+
+    def _closed(self) -> None:
+        for id in list(self.running):
+            self.stop(id)
+        self._hub.sockets.note_closed(self.socket)
+
+    async def _require_token(self) -> None:
+        """A token that has come, and waits for its turn, is not late."""
+        await asyncio.sleep(self._limits.token_seconds)
+        while not self.trusted and (self._is_checking or self.socket.readable.is_set()):
+            await asyncio.sleep(self._limits.token_seconds)
         if not self.trusted:
-            self.connection.close(4408, "Connection initialisation timeout: no token was given")
+            self.socket.close(4408, "Connection initialisation timeout: no token was given")
 
     def _check_backlog(self) -> None:
+        limits = self._limits
         backlog = sum(subscription.backlog for subscription, _ in self.running.values())
-        if backlog > MAX_BACKLOG_BYTES:
-            self.connection.close(1008, f"too slow: {backlog // 10**6} MB of changes are waiting")
-        elif backlog > STALLED_BACKLOG_BYTES and self.connection.stalled_for > STALLED_SECONDS:
-            self.connection.close(1008, "too slow: the client has stopped reading")
+        is_stalled = self.socket.stalled_for > limits.stalled_seconds
+        if backlog > limits.backlog_bytes:
+            self.socket.close(1008, f"too slow: {backlog // 10**6} MB of changes are waiting")
+        elif backlog > limits.stalled_backlog_bytes and is_stalled:
+            self.socket.close(1008, "too slow: the client has stopped reading")

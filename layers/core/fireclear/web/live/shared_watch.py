@@ -1,74 +1,100 @@
-"""The rows of a source that meet one condition, shared by everyone who asks for them."""
+"""The rows of a source that meet one filter, shared by everyone who asks for them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import filterfalse, islice
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from fireclear.chunks import chunks
-from fireclear.conditions.nodes import Condition
-from fireclear.engine.engine import Engine
-from fireclear.engine.watch import RowChange
-from fireclear.rows.codec import Key
-from fireclear.web.live.message_batch import BATCH_CHANGES, Encoder, MessageBatch
-
-# Up to this many changes are encoded at once, so that the stream cannot outrun the encoding.
-# More is a reload, which is encoded as subscribers take it, while the stream goes on.
-_AT_ONCE = 20_000
+from fireclear.engine.watch import RowChange, Watch, WatchCondition
+from fireclear.engine.watch_group import MEMBER_BYTES
+from fireclear.errors import Busy, FireclearError
+from fireclear.rows.codec import Key, Row
+from fireclear.web.live.memory import Holding
+from fireclear.web.live.message_batch import Encoder, MessageBatch, batches
 
 
 class Filter(NamedTuple):
-    condition: Condition | None
+    where: WatchCondition
     sticky: bool = False  # a row that has matched stays until it is deleted
     limit: int | None = None
 
 
-# It gets the same changes in both forms.
-Listener = Callable[[Sequence[RowChange], Sequence[MessageBatch]], None]
+class Listener(Protocol):
+    """A subscription, which this module cannot import."""
+
+    @property
+    def queued(self) -> int: ...
+
+    @property
+    def work_left(self) -> float: ...
+
+    def offer(self, batches: Sequence[MessageBatch], replaced: int) -> None:
+        """`replaced` is the length of the rows as they were before."""
+
+    def end(self, error: FireclearError) -> None: ...
 
 
 class SharedWatch:
-    def __init__(self, engine: Engine, wanted: Filter) -> None:
-        self.engine, self.wanted = engine, wanted
-        self.watch = engine.watch(wanted.condition, sticky=wanted.sticky)
-        self.users = 0
-        self._listeners: dict[Encoder, set[Listener]] = {}
-        self._filling = engine.fill(self.watch)
+    def __init__(self, wanted: Filter, slice_work: float) -> None:
+        self.wanted = wanted
+        self.watch = Watch(wanted.where, wanted.sticky)
+        self.progress = asyncio.Event()  # it is filled, or needs a scan again
+        self.users: dict[Listener, Encoder | None] = {}  # the encoder, once it listens
+        self._listeners: dict[Encoder, dict[Listener, None]] = {}
         self._shown: set[Key] = set()  # under a limit
+        self._slice_work = slice_work
 
-    def fill(self) -> None:
-        """Do one slice. Anyone who waits for the watch can do the next."""
-        next(self._filling, None)
+    @property
+    def work_left(self) -> float:
+        """Of the listener that has the least to send. Until it has, more changes are no use."""
+        return min((user.work_left for user in self.users), default=0)
 
-    def keys(self) -> list[Key]:
-        if self.wanted.limit is not None:
-            self._within_limit([])
-            return list(self._shown)
-        members, rows = self.watch.members, self.engine.rows
-        return list(rows if len(members) == len(rows) else members)
+    def listen(self, listener: Listener, encoder: Encoder) -> tuple[list[Key], list[Row]]:
+        """Gives the rows as they are now. The listener is offered every later change."""
+        self.users[listener] = encoder
+        self._listeners.setdefault(encoder, {})[listener] = None
+        members = self.watch.members
+        if self.wanted.limit is None:
+            return list(members), list(members.values())
+        self._within_limit([])
+        return list(self._shown), list(map(members.__getitem__, self._shown))
 
-    @contextmanager
-    def listening(self, encoder: Encoder, listener: Listener) -> Iterator[None]:
-        listeners = self._listeners.setdefault(encoder, set())
-        listeners.add(listener)
-        try:
-            yield
-        finally:
-            listeners.remove(listener)
-            if not listeners:
+    def leave(self, listener: Listener) -> None:
+        if encoder := self.users.pop(listener):
+            del self._listeners[encoder][listener]
+            if not self._listeners[encoder]:
                 del self._listeners[encoder]
 
-    def dispatch(self) -> None:
-        """Hand the watch's pending changes to the listeners."""
+    def end(self, reason: str) -> None:
+        for user in list(self.users):
+            user.end(Busy(reason))
+
+    def holdings(self, overhead: int) -> Iterator[Holding]:
+        """`overhead` is its part of its group's bytes."""
+        size = overhead + MEMBER_BYTES * (len(self.watch.members) + len(self._shown))
+        advice = f"this filter holds {len(self.watch.members):,} rows; match fewer, or try later"
+        yield Holding(size, self.end, advice, is_new=not self._listeners)
+        for listeners in self._listeners.values():  # the others' queues are ends of the longest
+            last = max(listeners, key=lambda listener: listener.queued)
+            advice = "too many changes are waiting; filter, select less or read faster"
+            yield Holding(last.queued, partial(_end, last), advice)
+
+    def dispatch(self, entry: int) -> None:
+        """Tell the listeners what has become of the watch."""
+        if self.watch.failure:
+            self.end(self.watch.failure)
+        if self.watch.failure or not self.watch.filled:
+            return
+        self.progress.set()
         changes, self.watch.changes = self._within_limit(self.watch.changes), []
-        slices = list(chunks(changes, BATCH_CHANGES))
-        for encoder, listeners in self._listeners.items():
-            batches = [MessageBatch(some, encoder) for some in slices]
-            if len(changes) <= _AT_ONCE:
-                for batch in batches:
-                    batch.encode()
-            for listener in listeners:
-                listener(changes, batches)
+        if not changes:
+            return
+        replaced = sum([len(before) for _, before, _ in changes if before])
+        for encoder, listeners in list(self._listeners.items()):
+            made = list(batches(changes, encoder, entry, self._slice_work))
+            for listener in list(listeners):
+                listener.offer(made, replaced)
 
     def _within_limit(self, changes: list[RowChange]) -> list[RowChange]:
         """A shown row stays while it matches, and any other that matches takes its place."""
@@ -84,4 +110,8 @@ class SharedWatch:
         room = min(self.wanted.limit, len(members)) - len(shown)
         entering = list(islice(filterfalse(shown.__contains__, members), room))
         shown.update(entering)
-        return kept + [(key, None, self.engine.rows[key]) for key in entering]
+        return kept + [(key, None, members[key]) for key in entering]
+
+
+def _end(listener: Listener, reason: str) -> None:
+    listener.end(Busy(reason))

@@ -1,59 +1,114 @@
 """One subscription, in either protocol: the current rows, then every change."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
 import msgspec
 
 from fireclear.engine.engine import Engine
-from fireclear.engine.watch import RowChange
-from fireclear.errors import Conflict, NotFound, no_such
+from fireclear.errors import Busy, Conflict, FireclearError, NotFound, no_such
 from fireclear.model.schema import Schema
 from fireclear.rows.codec import Key, Row
-from fireclear.web.live.client_socket import ClientSocket, Id, frame
+from fireclear.web.live.budget import Account
+from fireclear.web.live.client_socket import ClientSocket
 from fireclear.web.live.hub import Hub, LiveSource
-from fireclear.web.live.message_batch import BATCH_CHANGES, Encoder, MessageBatch
+from fireclear.web.live.memory import Holding
+from fireclear.web.live.message_batch import Encoder, Id, MessageBatch, frame
+from fireclear.web.live.outgoing import Outgoing
 from fireclear.web.live.shared_watch import Filter, SharedWatch
 
 _NEW_SOURCE_SECONDS = 0.5  # the stream task polls for sources, so it may not know of one yet
+_SUBSCRIPTION_BYTES = 16_000
+_BYTES_PER_REQUEST_BYTE = 40  # for the request once it is decoded and compiled
+_BYTES_PER_ENCODER_WORK = 2_000  # a selection's layouts grow with its fields, as its work does
+
+T = TypeVar("T")
 
 
 class Subscription:
     def __init__(
-        self, hub: Hub, connection: ClientSocket, id: Id, on_backlog: Callable[[], None]
+        self,
+        hub: Hub,
+        socket: ClientSocket,
+        account: Account,
+        id: Id,
+        request_bytes: int,
+        on_backlog: Callable[[], None],
+        on_end: Callable[[FireclearError], None],
     ) -> None:
-        self._hub, self._connection, self._on_backlog = hub, connection, on_backlog
-        self.stopped = False  # at once, while cancelling takes a few turns of the loop
-        self._id = id
+        self._hub, self._socket, self._account, self._id = hub, socket, account, id
+        self._request_bytes, self._on_backlog, self._on_end = request_bytes, on_backlog, on_end
         self._ending = b"}" if id is None else b',"id":%b}' % msgspec.json.encode(id)
-        self._queue: deque[MessageBatch] = deque()
-        self._queued = self._largest = 0  # bytes
-        self._more = asyncio.Event()
-        # During the load: what the rows that have changed since it began were at that moment.
-        self._pinned: dict[Key, Row | None] | None = None
+        self._outgoing = Outgoing(socket, self._ending, self._grew)
+        self._stopped = False  # at once, while cancelling its task takes a few turns of the loop
+        self._joined: tuple[Engine, SharedWatch] | None = None
+        self._is_new = True
+        # The load, as it was on joining. It keeps alive the rows that have been replaced since.
+        self._keys: list[Key] = []
+        self._rows: list[Row] = []
+        self._replaced = 0  # bytes
+        self._size = _SUBSCRIPTION_BYTES + _BYTES_PER_REQUEST_BYTE * request_bytes
+        self._encoder_size = 0
+        hub.memory.grew(self._size)
 
     @property
     def backlog(self) -> int:
-        """Bytes waiting, apart from the largest step: one reload does not make a client slow."""
-        return max(0, self._queued - self._largest)
+        return self._outgoing.backlog
+
+    @property
+    def queued(self) -> int:
+        return self._outgoing.size
+
+    @property
+    def work_left(self) -> float:
+        return self._outgoing.work_left
+
+    def holdings(self) -> Iterator[Holding]:
+        """Beside its watch and its queue, which it may share."""
+        own, load = self._size + self._encoder_size, 16 * len(self._keys) + self._replaced
+        advice = "send a smaller request, or try later"
+        if load > own:
+            advice = f"a load of {len(self._keys):,} rows is waiting; match fewer, or read faster"
+        yield Holding(own + load, lambda reason: self.end(Busy(reason)), advice, self._is_new)
 
     def send(self, **message: Any) -> None:
-        self._write(frame(message, self._id))
+        if not self._stopped:
+            self._socket.write(frame(message, self._id))
 
-    def _write(self, frames: bytes) -> None:
-        if not self.stopped:
-            self._connection.write(frames)
+    def end(self, error: FireclearError) -> None:
+        self._on_end(error)
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._leave()
+
+    def wake(self) -> None:
+        if self._outgoing.can_step:
+            self._hub.budget.changes.add(self._outgoing)
+
+    def offer(self, batches: Sequence[MessageBatch], replaced: int) -> None:
+        if not self._joined:  # an earlier listener's backlog closed the socket
+            return
+        if self._keys:
+            self._replaced += replaced
+            self._hub.memory.grew(replaced)
+        self._outgoing.add(batches)
+        self.wake()
+
+    async def compile(self, work: Callable[[], T]) -> T:
+        return await self._hub.budget.compile(self._account, self._request_bytes, work)
 
     async def exists(self, name: str) -> None:
         hub = self._hub
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_NEW_SOURCE_SECONDS):
-                await hub.when(lambda: bool(hub.source(name)))
         if not hub.source(name):
-            raise NotFound(no_such("source", name, hub.schemas()))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_NEW_SOURCE_SECONDS):
+                    await hub.when(lambda: bool(hub.source(name)))
+        if not hub.source(name):
+            raise NotFound(await self.call(partial(no_such, "source", name, hub.schemas())))
 
     async def described(self, name: str) -> Schema:
         while not (schema := self._source(name).status.schema):
@@ -71,11 +126,6 @@ class Subscription:
             await self._hub.change(name)
         return source
 
-    def _source(self, name: str) -> LiveSource:
-        if source := self._hub.source(name):
-            return source
-        raise NotFound(f"the source '{name}' was removed")
-
     async def follow(
         self,
         source: LiveSource,
@@ -92,90 +142,91 @@ class Subscription:
             goes_on = not source.closed if through_outages else is_live(source)
             return not goes_on or source.engine is not engine
 
+        self._encoder_size = int(_BYTES_PER_ENCODER_WORK * encoder.cost.per_row)
+        self._hub.memory.grew(self._encoder_size)
         over = self._hub.when(is_over)
-        sending = asyncio.create_task(self._send(source, engine, wanted, encoder, on_loaded))
+        loading = asyncio.create_task(self._load(engine, wanted, encoder, on_loaded))
         try:
-            await asyncio.wait([sending, over], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [loading, over]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if loading.done():
+                shared = loading.result()
+                await over
+                await self._hub.sources[engine].caught_up(shared)
+                self._hub.leave(engine, self, shared)
+                self._joined = None
+                await self._outgoing.emptied.wait()
         finally:
             over.cancel()
-            sending.cancel()
-        await asyncio.wait([sending])
-        if not sending.cancelled():
-            sending.result()
-        if self._pinned is None:
-            await self._catch_up()
-        self._queue.clear()
-        self._queued, self._largest, self._pinned = 0, 0, None
-
-    async def _send(
-        self,
-        source: LiveSource,
-        engine: Engine,
-        wanted: Filter,
-        encoder: Encoder,
-        on_loaded: Callable[[int], None],
-    ) -> None:
-        with ExitStack() as joined:
-            await self._hub.turn()
-            async with source.lock:
-                shared = joined.enter_context(self._hub.watching(source, engine, wanted))
-            while not shared.watch.filled:
-                async with source.lock:
-                    shared.fill()
-                await self._hub.turn()
-            async with source.lock:
-                keys, matching, self._pinned = shared.keys(), len(shared.watch.members), {}
-                joined.enter_context(shared.listening(encoder, self._offer))
-            await self._load(source, shared, keys, encoder)
-            del keys
-            on_loaded(matching)
-            while True:
-                await self._catch_up()
-                self._more.clear()
-                await self._more.wait()
+            loading.cancel()
+            self._leave()
 
     async def _load(
-        self, source: LiveSource, shared: SharedWatch, keys: list[Key], encoder: Encoder
-    ) -> None:
-        """Send the rows as they were on joining, since the changes after that are in the queue."""
-        pinned = self._pinned
-        assert pinned is not None
-        for start in range(0, len(keys), BATCH_CHANGES):
-            await self._connection.writable.wait()
-            await self._hub.turn()
-            async with source.lock:
-                some, rows = keys[start : start + BATCH_CHANGES], shared.engine.rows
-                inserts = [(key, None, pinned.get(key) or rows[key]) for key in some]
-            self._write(MessageBatch(inserts, encoder).frames(self._ending))
-        self._pinned = None
+        self, engine: Engine, wanted: Filter, encoder: Encoder, on_loaded: Callable[[int], None]
+    ) -> SharedWatch:
+        def join() -> SharedWatch:
+            self._joined = engine, self._hub.join(engine, self, wanted)
+            return self._joined[1]
 
-    async def _catch_up(self) -> None:
-        while self._queue:
-            await self._connection.writable.wait()
-            if not self._queue[0].is_encoded:
-                await self._hub.turn()
-            batch = self._queue.popleft()
-            self._queued -= batch.size
-            self._write(batch.frames(self._ending))
-        self._largest = 0
+        def listen() -> int:
+            self._keys, self._rows = shared.listen(self, encoder)
+            self._hub.memory.grew(16 * len(self._keys))
+            return len(shared.watch.members)
 
-    def _offer(self, changes: Sequence[RowChange], batches: Sequence[MessageBatch]) -> None:
-        if self._pinned is not None:
-            for key, before, _ in changes:
-                self._pinned.setdefault(key, before)
-        queued = self._queued
-        for batch in batches:
-            has_room = self._connection.writable.is_set()
-            if has_room and batch.is_encoded and not self._queue and self._pinned is None:
-                self._write(batch.frames(self._ending))
+        shared = await self.call(join)
+        watches = self._hub.sources[engine]
+        if not shared.watch.filled:
+            await watches.gather()
+        while not shared.watch.filled:
+            if watches.needs_scan(shared):
+                await self.call(partial(watches.scan, shared))
             else:
-                self._queue.append(batch)
-                self._queued += batch.size
-        if self._queued > queued:
-            self._largest = max(self._largest, self._queued - queued)
-            self._on_backlog()
-        if self._queue:
-            self._more.set()
+                shared.progress.clear()
+                await shared.progress.wait()
+        matching, start = await self.call(listen), 0
+        while start < len(self._keys):
+            await self._socket.writable.wait()
+            start = await self.call(partial(self._send_rows, start, encoder))
+        self._keys, self._rows, self._replaced, self._is_new = [], [], 0, False
+        on_loaded(matching)
+        self._outgoing.is_paused = False
+        self.wake()
+        return shared
+
+    def _send_rows(self, start: int, encoder: Encoder) -> int:
+        if not self._socket.writable.is_set():  # another subscription took the room
+            return start
+        stop = encoder.cost.fitting(self._rows, start, self._hub.limits.slice_work)
+        rows = self._rows[start:stop]
+        inserts = [(key, None, row) for key, row in zip(self._keys[start:stop], rows, strict=True)]
+        self._socket.write(MessageBatch(inserts, rows, encoder).frames(self._ending))
+        return stop
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """As a step of the budget. Nothing is done once the subscription has stopped."""
+        done = await self._hub.budget.call(self._account, lambda: [] if self._stopped else [work()])
+        if self._stopped:
+            raise asyncio.CancelledError
+        return done[0]
+
+    def _source(self, name: str) -> LiveSource:
+        if source := self._hub.source(name):
+            return source
+        raise NotFound(f"the source '{name}' was removed")
+
+    def _grew(self, size: int) -> None:
+        self._hub.memory.grew(size)
+        self._on_backlog()
+
+    def _leave(self) -> None:
+        if self._joined:
+            engine, shared = self._joined
+            self._joined = None
+            self._hub.leave(engine, self, shared)
+        self._keys, self._rows, self._replaced = [], [], 0
+        self._outgoing.clear()
+        self._outgoing.is_paused = True
+        self._hub.budget.changes.discard(self._outgoing)
 
 
 def is_live(source: LiveSource) -> bool:

@@ -1,0 +1,200 @@
+"""A group of watches whose filters have the same shapes, so that one index serves them all."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from fireclear.chunks import chunks
+from fireclear.engine.change_log import ChangeLog, LogEntry
+from fireclear.engine.engine import Engine
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.tree import Index
+from fireclear.engine.watch import Watch
+from fireclear.engine.watch_cost import SLICE_WORK, Cost
+from fireclear.engine.watch_group import (
+    LONG_ROW,
+    MEMBER_BYTES,
+    MEMBER_WORK,
+    SLICE_ROWS,
+    Deleted,
+    Slices,
+    WatchGroup,
+)
+from fireclear.rows.codec import Key
+
+SAMPLE_WORK = 10 * SLICE_WORK  # after so much, the group looks at who caused it
+_BUSY_WORK = 2.0  # for each row; a group that needs more sheds its busiest watches
+_STALE_HOLDERS = 10_000
+
+
+class IndexedWatches(WatchGroup):
+    def __init__(self, engine: Engine, log: ChangeLog, done: LogEntry) -> None:
+        super().__init__(engine, log, done)
+        self._index: Index[Watch] = Index()
+        # Each watch has a slot, and each key a mask of the slots whose watches may hold it.
+        # Bits that a departed watch leaves behind cost only a needless test.
+        self._slots: list[Watch | None] = []
+        self._bits: dict[Watch, int] = {}
+        self._holders: dict[Key, int] = {}
+        self._unlisted: dict[Watch, None] = {}  # their members are not in `_holders` yet
+        self._listing: Iterator[None] = iter(())
+        self._departed = 0  # members of the watches that have left
+        self._search_work = 0.0
+        self._slice_rows = SLICE_ROWS
+        # The current sample.
+        self._work: defaultdict[Watch, float] = defaultdict(float)
+        self._total_work, self._rows = 0.0, 0
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self._search_work + self._total_work / (self._rows + 100), 0.001)
+
+    @property
+    def size(self) -> int:
+        return super().size + len(self._holders) * (MEMBER_BYTES + len(self._slots) // 7)
+
+    def add(self, watch: Watch) -> None:
+        super().add(watch)
+        self._search_work = 0.1 + 0.2 * sum(map(len, watch.where.shapes))
+        self._index.add(watch, watch.where.indexed)
+        if None not in self._slots:
+            self._slots.append(None)
+        slot = self._slots.index(None)
+        self._slots[slot], self._bits[watch] = watch, 1 << slot
+        if watch.members:
+            self._unlisted[watch] = None
+
+    def remove(self, watch: Watch) -> None:
+        super().remove(watch)
+        self._index.remove(watch)
+        self._slots[self._bits.pop(watch).bit_length() - 1] = None
+        self._unlisted.pop(watch, None)
+        self._total_work -= self._work.pop(watch, 0)
+        self._departed += len(watch.members)
+        if self._departed > _STALE_HOLDERS + len(self._holders) // 2:
+            self._holders, self._departed, self._listing = {}, 0, iter(())
+            self._unlisted = {each: None for each in self.watches if each.members}
+
+    def read(self) -> None:
+        if not self._unlisted:
+            super().read()
+        elif next(self._listing, True):
+            self._listing = self._list_holders()
+
+    def busiest(self) -> dict[Watch, float]:
+        """The watches without which the group would be cheap, with their work for each row.
+
+        It starts a new sample. Between two entries they can move to another group.
+        """
+        if self._total_work < SAMPLE_WORK:
+            return {}
+        found, left, rows = {}, self._total_work, self._rows or 1
+        if left > _BUSY_WORK * rows:
+            for watch, work in sorted(self._work.items(), key=lambda each: -each[1]):
+                if left <= _BUSY_WORK * rows / 2:
+                    break
+                found[watch], left = work / rows, left - work
+        self._work.clear()
+        self._total_work, self._rows = 0.0, 0
+        return found
+
+    def _list_holders(self) -> Slices:
+        count = 0
+        for watch in list(self._unlisted):
+            for keys in chunks(list(watch.members), SLICE_ROWS):
+                if bit := self._bits.get(watch):
+                    for key in keys:
+                        self._holders[key] = self._holders.get(key, 0) | bit
+                self.grown += MEMBER_BYTES * len(keys)
+                if (count := count + len(keys)) >= 5 * SLICE_ROWS:
+                    count = 0
+                    yield
+            self._unlisted.pop(watch, None)
+
+    def _slice_end(self, entry: LogEntry, start: int) -> int:
+        return min(start + self._slice_rows, super()._slice_end(entry, start))
+
+    def _scanner(self, watches: list[Watch]) -> Callable[[Reading], int]:
+        index: Index[Watch] = Index()
+        for watch in watches:
+            index.add(watch, watch.where.indexed)
+        return partial(self._put_new, index)
+
+    def _put_new(self, index: Index[Watch], reading: Reading) -> int:
+        work = 0.0
+        for place, hit in sorted(index.search(reading).items()):
+            if work > SLICE_WORK:
+                return place
+            key, new = reading.keys[place], [each for each in hit if each in self._unscanned]
+            spent, mask = self._test(reading, place, new)
+            work += sum(spent)
+            if mask:
+                self._holders[key] = self._holders.get(key, 0) | mask
+        return len(reading.rows)
+
+    def _put(self, reading: Reading, deleted: Deleted) -> int:
+        hits, holders = self._index.search(reading), self._holders
+        count, work = len(reading.rows), 0.0
+        if hits or deleted or not holders.keys().isdisjoint(reading.keys):
+            for place, key in enumerate(reading.keys):
+                if place not in hits and key not in holders and place not in deleted:
+                    continue
+                if work > SLICE_WORK:
+                    count = place
+                    break
+                work += sum(map(self._delete_one, deleted.get(place, ())))
+                watches = list(self._holding(key) | hits.get(place, {}))
+                spent, mask = self._test(reading, place, watches)
+                if mask:
+                    holders[key] = mask
+                work += sum(spent)
+                for watch, each in zip(watches, spent, strict=True):
+                    self._work[watch] += each
+        self._slice_rows = 2 * count if work > SLICE_WORK else min(SLICE_ROWS, 2 * self._slice_rows)
+        self._total_work += work
+        self._rows += count
+        return count
+
+    def _test(self, reading: Reading, place: int, watches: list[Watch]) -> tuple[list[float], int]:
+        """Put one row. Gives each watch's work, and the mask of those that hold the row now."""
+        key, row, now = reading.keys[place], reading.rows[place], reading.times[place]
+        values, spent, mask = reading.values[place], [], 0
+        if len(row) > LONG_ROW:
+            self._refuse_long(row, watches)
+        for watch in watches:
+            where = watch.where
+            if not watch.failure and watch.put(key, row, where.matches(values, now)):
+                mask |= self._bits[watch]
+            if watch.changes:
+                self.changed.add(watch)
+            spent.append(MEMBER_WORK + where.cost.per_row + where.cost.per_character * len(row))
+        self.grown += 2 * MEMBER_BYTES * len(watches)
+        return spent, mask
+
+    def _delete(self, keys: Sequence[Key]) -> int:
+        work = 0.0
+        for count, key in enumerate(keys):
+            if work > SLICE_WORK:
+                return count
+            work += self._delete_one(key)
+        return len(keys)
+
+    def _delete_one(self, key: Key) -> float:
+        """Gives the work."""
+        watches = self._holding(key)
+        for watch in watches:
+            watch.delete(key)
+            if watch.changes:
+                self.changed.add(watch)
+        return MEMBER_WORK * len(watches)
+
+    def _holding(self, key: Key) -> dict[Watch, None]:
+        """Take the key out of `_holders`, and give the watches that may hold it."""
+        mask = self._holders.pop(key, 0)
+        found: dict[Watch, None] = {}
+        while mask:
+            slot = mask.bit_length() - 1
+            mask ^= 1 << slot
+            if watch := self._slots[slot]:
+                found[watch] = None
+        return found

@@ -1,0 +1,215 @@
+"""Watches that read an engine's change log together, a slice at a time.
+
+Each group has its own place in the log, so a costly one falls behind alone.
+
+A new watch is filled by a scan of the engine's rows, which may be ahead of its group. It stays
+silent until the group has read as far as the log reached when the scan ended. By then every row
+that changed meanwhile has been put again, in its latest version, so the members are exact.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from itertools import islice
+
+from fireclear.clock import Micros
+from fireclear.engine.change_log import ChangeLog, Deletion, LogEntry
+from fireclear.engine.engine import Engine
+from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.watch import Watch
+from fireclear.engine.watch_cost import MAX_ROW_WORK, Cost
+from fireclear.rows.codec import Key, Row
+
+SCANNED_TOGETHER = 32  # watches; each of them may take every row of a slice
+SLICE_ROWS = 2_000
+MEMBER_BYTES = 80
+MEMBER_WORK = 0.4
+LONG_ROW = 1_000  # characters; on a shorter row no filter's patterns take long
+
+_FEW_DELETED = 8
+
+Slices = Generator[None, None, None]
+Deleted = dict[int, Sequence[Key]]  # the keys that are deleted before the row at each place
+
+
+class WatchGroup(ABC):
+    def __init__(self, engine: Engine, log: ChangeLog, done: LogEntry) -> None:
+        self.engine, self.log = engine, log
+        self.done = done  # the last entry that it has read to the end
+        self.watches: dict[Watch, None] = {}
+        self.changed: set[Watch] = set()  # changed, filled or failed; the caller clears it
+        self.grown = 0  # no fewer bytes than it has taken since the caller reset this
+        self._rows_read = done.total_rows
+        self._wanted: Counter[int] = Counter()
+        self._unscanned: dict[Watch, None] = {}  # in the order of their coming
+        self._scanned: dict[Watch, int] = {}  # -> how far the log went when its scan ended
+        self._scanning: Iterator[None] = iter(())
+        self._scan_keys: Sequence[Key] = ()
+        self._reading: Iterator[None] | None = None
+
+    @property
+    @abstractmethod
+    def cost(self) -> Cost:
+        """Of a row in the log."""
+
+    @property
+    def size(self) -> int:
+        """Bytes, beside the watches' members."""
+        return 8 * len(self._scan_keys)
+
+    @property
+    def is_behind(self) -> bool:
+        return self.done.next is not None
+
+    @property
+    def work_left(self) -> float:
+        newest, (per_row, per_character) = self.log.newest, self.cost
+        characters = newest.total_bytes - self.done.total_bytes
+        return (newest.total_rows - self._rows_read) * per_row + characters * per_character
+
+    def add(self, watch: Watch) -> None:
+        self.watches[watch] = None
+        self._wanted.update(watch.where.columns)
+        if not watch.filled:
+            self._unscanned[watch] = None
+
+    def remove(self, watch: Watch) -> None:
+        del self.watches[watch]
+        self._wanted -= Counter(watch.where.columns)
+        self._unscanned.pop(watch, None)
+        self._scanned.pop(watch, None)
+        self.changed.discard(watch)
+        if not self._unscanned:
+            self._scanning, self._scan_keys = iter(()), ()
+        if not self.watches:  # let go of the log at once
+            self._reading, self.done = None, LogEntry()
+
+    def needs_scan(self, watch: Watch) -> bool:
+        return watch in self._unscanned
+
+    def scan(self) -> None:
+        """Do one slice of the scans that new watches wait for."""
+        if next(self._scanning, True) and self._unscanned:
+            self._scanning = self._scan(list(islice(self._unscanned, SCANNED_TOGETHER)))
+            next(self._scanning, None)
+
+    def read(self) -> None:
+        """Do one slice of the log."""
+        if entry := self.done.next:
+            self._reading = self._reading or self._read(entry)
+            if next(self._reading, True):
+                self.done, self._reading = entry, None
+                self._announce_filled()
+
+    def _scan(self, watches: list[Watch]) -> Slices:
+        """Decoding is most of a scan's cost, so watches share one."""
+        keys = self._scan_keys = tuple(self.engine.rows)
+        scanner, start, count = self._scanner(watches), 0, SLICE_ROWS
+        while start < len(keys) and not self._unscanned.keys().isdisjoint(watches):
+            if start:
+                yield
+            some = keys[start : start + count]
+            present = list(filter(self.engine.rows.__contains__, some))
+            rows, taken = list(map(self.engine.rows.__getitem__, present)), 0
+            if rows:
+                del rows[self.cost.fitting(rows, 0) :]
+                reading = self.log.decode(rows, [self.engine.now] * len(rows), self._wanted)
+                reading.keys = present[: len(rows)]  # the engine's own, to spare a second copy
+                taken = scanner(reading)
+            start += some.index(present[taken]) if taken < len(present) else len(some)
+            count = min(SLICE_ROWS, 2 * taken or SLICE_ROWS)
+        self._scan_keys = ()
+        for watch in self._unscanned.keys() & watches:
+            del self._unscanned[watch]
+            self._scanned[watch] = self.log.newest.total_bytes
+        self._announce_filled()
+
+    def _read(self, entry: LogEntry) -> Slices:
+        """It does not pause after the last slice, since most entries have only one."""
+        start, is_first = 0, True
+        deletions = deque(entry.deletions)
+        while deletions or start < len(entry.rows):
+            if not is_first:
+                yield
+            is_first = False
+            if deletions and deletions[0].place == start:
+                yield from self._read_deletion(deletions.popleft(), entry.gap)
+                if start == len(entry.rows) or (deletions and deletions[0].place == start):
+                    continue
+            yield from self._advance(entry.times[start], entry.gap)
+            stop, deleted = _few_deleted(deletions, start, self._slice_end(entry, start))
+            taken = self._put(self.log.read(entry, start, stop, self._wanted), deleted)
+            start += taken
+            self._rows_read += taken
+            while deletions and deletions[0].place < start:
+                self._rows_read += len(deletions.popleft().keys)
+        yield from self._advance(entry.now, entry.gap)
+
+    def _read_deletion(self, deletion: Deletion, gap: bool) -> Slices:
+        yield from self._advance(deletion.time, gap)
+        start = 0
+        while start < len(deletion.keys):
+            if start:
+                yield
+            taken = self._delete(deletion.keys[start : start + SLICE_ROWS])
+            start += taken
+            self._rows_read += taken
+
+    def _announce_filled(self) -> None:
+        for watch, end in list(self._scanned.items()):
+            if self.done.total_bytes >= end:
+                del self._scanned[watch]
+                watch.filled = True
+                self.changed.add(watch)
+
+    def _refuse_long(self, row: Row, watches: Collection[Watch]) -> None:
+        """Fail the watches whose patterns would take too long on this one row."""
+        lengths = list(map(len, row.split("\t")))
+        longest = {
+            watch: max(lengths[at] for at in watch.where.searched_columns)
+            for watch in watches
+            if watch.where.cost.per_character
+        }
+        work = {watch: watch.where.cost.per_character * n for watch, n in longest.items()}
+        total = sum(work.values())
+        for watch in sorted(work, key=work.__getitem__, reverse=True):
+            if total <= MAX_ROW_WORK:
+                break
+            total -= work[watch]
+            watch.failure = (
+                f"too costly: its patterns would have to search a value of {longest[watch]:,}"
+                " characters; use fewer or shorter patterns, or another column"
+            )
+            self.changed.add(watch)
+
+    def _slice_end(self, entry: LogEntry, start: int) -> int:
+        return min(start + SLICE_ROWS, self.cost.fitting(entry.rows, start))
+
+    def _advance(self, time: Micros, gap: bool) -> Iterator[None]:
+        """Move the group's clock."""
+        return iter(())
+
+    @abstractmethod
+    def _scanner(self, watches: list[Watch]) -> Callable[[Reading], int]:
+        """Like `_put`, for only these new watches."""
+
+    @abstractmethod
+    def _put(self, reading: Reading, deleted: Deleted) -> int:
+        """Apply the first rows, at least one and as many as fit in a slice. Gives how many."""
+
+    @abstractmethod
+    def _delete(self, keys: Sequence[Key]) -> int:
+        """Like `_put`."""
+
+
+def _few_deleted(deletions: Iterable[Deletion], start: int, stop: int) -> tuple[int, Deleted]:
+    """Where a slice must stop, and the deletions in it. A few keys need no slice of their own."""
+    deleted: Deleted = {}
+    for place, _, keys in deletions:
+        if place >= stop:
+            break
+        keys = [*deleted.pop(place - start, ()), *keys[: _FEW_DELETED + 1]]
+        if len(keys) > _FEW_DELETED:
+            return place, deleted
+        deleted[place - start] = keys
+    return stop, deleted
