@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from fireclear.conditions.check import check
 from fireclear.engine.index.boxes import MAX_BOXES, boxes
-from fireclear.engine.index.dimensions import Reading
-from fireclear.engine.index.tree import POPULAR, Index
-from fireclear.rows.codec import Batch
+from fireclear.engine.index.dimensions import RowBatch
+from fireclear.engine.index.tree import MIN_USES, ConditionIndex
+from fireclear.rows.codec import DecodedColumns
 from tests.support.naive import truth
 from tests.support.timeline import schema_of
 
@@ -38,12 +38,14 @@ randoms = st.randoms(use_true_random=True)
 
 
 def search(index, rows):
-    batch = Batch([""] * len(rows), [list(column) for column in zip(*rows, strict=True)], {})
-    return defaultdict(dict, index.search(Reading([""] * len(rows), batch, [NOW] * len(rows))))
+    decoded = DecodedColumns(
+        [""] * len(rows), [list(column) for column in zip(*rows, strict=True)], {}
+    )
+    return defaultdict(dict, index.search(RowBatch([""] * len(rows), decoded, [NOW] * len(rows))))
 
 
 def index_of(texts):
-    index = Index()
+    index = ConditionIndex()
     for text in texts:
         index.add(text, check(text, SCHEMA))
     return index
@@ -98,9 +100,9 @@ def test_the_index_misses_no_true_condition_as_conditions_come_and_go(random):
     with patch.multiple(
         "fireclear.engine.index.tree",
         LEAF_SIZE=random.choice([1, 3, 64]),
-        POPULAR=random.choice([1, 8]),
+        MIN_USES=random.choice([1, 8]),
     ):
-        index, texts = Index(), []
+        index, texts = ConditionIndex(), []
         for _ in range(3):
             for text in [any_condition(random, random.randint(0, 2)) for _ in range(15)]:
                 if text not in texts:
@@ -142,7 +144,7 @@ def test_plain_ranges_are_found_exactly_through_splits_and_removals(random):
         return f"{column} >{first} {low} AND {column} <{second} {low + random.randrange(5)}"
 
     rows = [[0, random.randrange(50) / 2, random.randrange(50) / 2, 0, "", 0] for _ in range(30)]
-    index, conditions = Index(), {}
+    index, conditions = ConditionIndex(), {}
     with patch("fireclear.engine.index.tree.LEAF_SIZE", 8):
         for number in range(100):
             conditions[number] = check(f"{side('a')} AND {side('b')}", SCHEMA)
@@ -167,7 +169,7 @@ def test_a_value_with_a_range_is_found_exactly_as_conditions_come_and_go(random)
         return check(f"{exact[0]} AND {random.choice(ranged)}", SCHEMA)
 
     rows = [[0, a, b, 0, "", 0] for a in (None, *range(6)) for b in (None, *range(10))]
-    index, conditions = Index(), {}
+    index, conditions = ConditionIndex(), {}
     for number in range(30):
         conditions[number] = condition()
         index.add(number, conditions[number])
@@ -203,7 +205,7 @@ def test_common_shapes_share_a_few_trees_and_offer_few_false_candidates(form):
     index, row = index_of(texts), [0, 9.5, 3.0, None, "S17", 0]
     true = {text for text in texts if truth(check(text, SCHEMA), row)}
     assert true <= set(search(index, [row])[0])
-    assert 0 < len(search(index, [row])[0]) <= len(true) + POPULAR
+    assert 0 < len(search(index, [row])[0]) <= len(true) + MIN_USES
     assert len(index._trees) <= 3
 
 

@@ -263,6 +263,8 @@ def test_a_watch_reports_the_same_however_far_behind_its_group_is(source, seed):
         changes = source.changes(watch)
         assert watch.members == twin.members
         expected = twin.changes[len(twin.changes) - len(changes) :]
-        if watch.where.turns:  # rows that come of age in one tick of the clock have no set order
+        if (
+            watch.where.age_limits
+        ):  # rows that come of age in one tick of the clock have no set order
             changes, expected = (sorted(each, key=itemgetter(0)) for each in (changes, expected))
         assert changes == expected

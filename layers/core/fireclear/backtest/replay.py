@@ -49,7 +49,9 @@ class Replay:
             raise Invalid(f"the source '{source}' has no enabled trigger")
         rules = [Rule(trigger, schema) for trigger in self._triggers]
         self.used = sorted({schema.columns[at].name for rule in rules for at in rule.columns})
-        self.timed = [r.trigger.name for r in rules if r.turns or r.fire_after or r.clear_after]
+        self.timed = [
+            r.trigger.name for r in rules if r.age_limits or r.fire_after or r.clear_after
+        ]
         self._engine, self._ledger = Engine(schema), Ledger(source)
         self._tallies = {trigger.id: _Tally() for trigger in self._triggers}
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from fireclear.clock import Micros
-from fireclear.engine.index.dimensions import Reading
-from fireclear.engine.index.tree import Hits, Index
-from fireclear.engine.rule import Held, Rule
+from fireclear.engine.index.dimensions import RowBatch
+from fireclear.engine.index.tree import ConditionIndex, Hits
+from fireclear.engine.rule import Rule, StateAndTime
 from fireclear.engine.timers import Timers
 from fireclear.engine.transitions import Remembered, State, Transition
 from fireclear.model.events import EventType, Reason
@@ -26,75 +26,79 @@ class Alerts:
     def __init__(
         self, remembered: Iterable[Remembered], fail: Callable[[Rule, Exception], None]
     ) -> None:
-        self.index: Index[Rule] = Index()
+        self.index: ConditionIndex[Rule] = ConditionIndex()
         self.rules: dict[str, Rule] = {}  # in force, by trigger id
-        self.dormant: dict[str, dict[Key, Held]] = {}
+        self.inactive: dict[str, dict[Key, StateAndTime]] = {}
         self.by_key: dict[Key, dict[Rule, State]] = {}
         self.holds: Timers[tuple[str, Key]] = Timers()
         self.transitions: list[Transition] = []
         self.touched: set[Key] = set()
         self._fail = fail
         # Most rows have one state, so they share its dict. One of that size is never changed.
-        self._only = lru_cache(1024)(lambda rule, state: {rule: state})
+        self._single_state = lru_cache(1024)(lambda rule, state: {rule: state})
         for trigger_id, key, state, time in remembered:
-            self.dormant.setdefault(trigger_id, {})[key] = State(state), time
+            self.inactive.setdefault(trigger_id, {})[key] = State(state), time
 
-    def wake(self, rule: Rule) -> None:
+    def activate(self, rule: Rule) -> None:
         self.rules[rule.trigger.id] = rule
         rule.candidates = None
-        for key, held in self.dormant.pop(rule.trigger.id, {}).items():
-            self._keep(rule, key, held)
+        for key, state_and_time in self.inactive.pop(rule.trigger.id, {}).items():
+            self._set_state(rule, key, state_and_time)
 
-    def put_to_sleep(self, rule: Rule) -> None:
+    def deactivate(self, rule: Rule) -> None:
         del self.rules[rule.trigger.id]
         rule.candidates = {}
         if rule.states:
-            self.dormant[rule.trigger.id] = dict(rule.states)
+            self.inactive[rule.trigger.id] = dict(rule.states)
         for key in list(rule.states):
-            self._forget(rule, key)
+            self._drop_state(rule, key)
 
     def evaluate(
         self,
-        reading: Reading,
+        batch: RowBatch,
         hits: Hits[Rule],
-        places: range,
+        offsets: range,
         rows: Mapping[Key, Row],
         reason: Reason,
     ) -> None:
         """Try each row on its hits and on its own states. `rows` are as they were before."""
-        keys, by_key = reading.keys, self.by_key
-        if concerned := [place for place in places if place in hits or keys[place] in by_key]:
-            states = (hits.get(at, _NONE) | by_key.get(keys[at], _NONE) for at in concerned)
-            alerting = self.judge(reading, zip(concerned, states, strict=True), reason)
+        keys, by_key = batch.keys, self.by_key
+        if affected := [offset for offset in offsets if offset in hits or keys[offset] in by_key]:
+            states = (hits.get(at, _NONE) | by_key.get(keys[at], _NONE) for at in affected)
+            open_offsets = self.apply_conditions(batch, zip(affected, states, strict=True), reason)
             self.touched.update(
-                [keys[place] for place in alerting if reading.rows[place] != rows.get(keys[place])]
+                [
+                    keys[offset]
+                    for offset in open_offsets
+                    if batch.rows[offset] != rows.get(keys[offset])
+                ]
             )
 
-    def judge(
-        self, reading: Reading, concerned: Iterable[tuple[int, States]], reason: Reason
+    def apply_conditions(
+        self, batch: RowBatch, affected: Iterable[tuple[int, States]], reason: Reason
     ) -> list[int]:
         """Move as the rows' values demand, and give the places at which an alert is left open."""
-        alerting = []
-        keys, rows, all_values, times = reading.keys, reading.rows, reading.values, reading.times
-        for place, states in concerned:
-            values, now, unfit = all_values[place], times[place], reading.unfit.get(place)
+        open_offsets = []
+        keys, rows, all_values, times = batch.keys, batch.rows, batch.values, batch.times
+        for offset, states in affected:
+            values, now, unfit = all_values[offset], times[offset], batch.unfit.get(offset)
             for rule, state in states.items():
                 if rule.candidates is not None:
-                    rule.candidates[keys[place]] = None
+                    rule.candidates[keys[offset]] = None
                     continue
                 try:
                     if unfit and not rule.columns.isdisjoint(unfit):
                         pass
                     elif rule.fires(values, now):
                         if state is None or state is CLEARING:
-                            state = self._breach(rule, keys[place], rows[place], now, reason)
+                            state = self._breach(rule, keys[offset], rows[offset], now, reason)
                     elif state is not None:
-                        state = self._recover(rule, keys[place], rows[place], values, now, reason)
+                        state = self._recover(rule, keys[offset], rows[offset], values, now, reason)
                 except Exception as error:
                     self._fail(rule, error)
                 if state is OPEN or state is CLEARING:
-                    alerting.append(place)
-        return alerting
+                    open_offsets.append(offset)
+        return open_offsets
 
     def _breach(self, rule: Rule, key: Key, row: Row, now: Micros, reason: Reason) -> State:
         tracked = reason == "existing" and rule.trigger.on_existing == "track"
@@ -128,34 +132,34 @@ class Alerts:
         else:
             self.end(rule, key, row, now, reason)
 
-    def break_hold(
+    def cancel_hold(
         self, rule: Rule, key: Key, row: Row | None, now: Micros, reason: Reason
     ) -> None:
-        """For when nobody knows whether the condition has held. An evaluation starts it again."""
+        """For when nobody knows whether the condition has state_and_time. An evaluation starts it again."""
         self._move(rule, key, CALM if rule.states[key][0] is FIRING else OPEN, now, row, reason)
 
     def end(self, rule: Rule, key: Key, row: Row | None, now: Micros, reason: Reason) -> State:
-        event = _last_event(rule.trigger, rule.states[key][0])
+        event = _closing_event(rule.trigger, rule.states[key][0])
         return self._move(rule, key, CALM, now, row, reason, event)
 
-    def end_dormant(
+    def end_inactive(
         self, trigger: Trigger, last: Trigger, rows: dict[Key, Row], now: Micros
     ) -> None:
         """`trigger` is deleted or disabled, and `last` is the revision that was in force."""
         reason: Reason = "trigger_deleted" if trigger.deleted else "trigger_changed"
-        for key, (state, _) in self.dormant.pop(trigger.id, {}).items():
-            event = _last_event(last, state)
+        for key, (state, _) in self.inactive.pop(trigger.id, {}).items():
+            event = _closing_event(last, state)
             self.transitions.append(
                 Transition(trigger, key, CALM, now, rows.get(key), event, reason)
             )
 
-    def relist_dormant(
+    def carry_over_inactive(
         self, trigger: Trigger, last: Trigger, rows: dict[Key, Row], now: Micros
     ) -> None:
         """Repeat each state under a new revision. If that is fire_only, open alerts end here."""
-        states = self.dormant.get(trigger.id, {})
+        states = self.inactive.get(trigger.id, {})
         for key, (state, time) in states.items():
-            event = _last_event(last, state) if trigger.fire_only else None
+            event = _closing_event(last, state) if trigger.fire_only else None
             if event:
                 time = now
                 states[key] = state, time
@@ -174,19 +178,21 @@ class Alerts:
         event: EventType | None = None,
     ) -> State:
         if state is CALM:
-            self._forget(rule, key)
+            self._drop_state(rule, key)
         else:
-            self._keep(rule, key, (state, now))
+            self._set_state(rule, key, (state, now))
         self.transitions.append(Transition(rule.trigger, key, state, now, row, event, reason))
         return state
 
-    def _keep(self, rule: Rule, key: Key, held: Held) -> None:
-        rule.states[key] = state, since = held
+    def _set_state(self, rule: Rule, key: Key, state_and_time: StateAndTime) -> None:
+        rule.states[key] = state, since = state_and_time
         states = self.by_key.get(key)
         if not states:
-            self.by_key[key] = self._only(rule, state)
+            self.by_key[key] = self._single_state(rule, state)
         elif len(states) == 1:
-            self.by_key[key] = self._only(rule, state) if rule in states else states | {rule: state}
+            self.by_key[key] = (
+                self._single_state(rule, state) if rule in states else states | {rule: state}
+            )
         else:
             states[rule] = state
         if state is not OPEN:
@@ -194,7 +200,7 @@ class Alerts:
         elif states:
             self.holds.cancel((rule.trigger.id, key))
 
-    def _forget(self, rule: Rule, key: Key) -> None:
+    def _drop_state(self, rule: Rule, key: Key) -> None:
         if rule.states.pop(key)[0] is not OPEN:
             self.holds.cancel((rule.trigger.id, key))
         if len(self.by_key[key]) == 1:
@@ -203,5 +209,5 @@ class Alerts:
             del self.by_key[key][rule]
 
 
-def _last_event(trigger: Trigger, state: State) -> EventType | None:
+def _closing_event(trigger: Trigger, state: State) -> EventType | None:
     return "CLEAR" if state >= OPEN and not trigger.fire_only else None

@@ -10,9 +10,9 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from fireclear.clock import Micros
-from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.dimensions import RowBatch
 from fireclear.model.schema import Schema, Type
-from fireclear.rows.codec import Batch, Codec, Key, Row
+from fireclear.rows.codec import Codec, DecodedColumns, Key, Row
 from fireclear.rows.readers import reader
 
 _ROW_BYTES, _ENTRY_BYTES = 70, 600  # what Python spends beside the text
@@ -21,7 +21,7 @@ _BULK_BYTES = 50_000
 
 
 class Deletion(NamedTuple):
-    place: int  # it came before this row of its entry
+    offset: int  # it came before this row of its entry
     time: Micros
     keys: Sequence[Key]
 
@@ -91,7 +91,7 @@ class ChangeLog:
         largest = next((size for end, size in self._bulks if end > entry.total_bytes), 0)
         return self.newest.total_bytes - entry.total_bytes - largest
 
-    def read(self, entry: LogEntry, start: int, stop: int, wanted: Collection[int]) -> Reading:
+    def read(self, entry: LogEntry, start: int, stop: int, wanted: Collection[int]) -> RowBatch:
         """Some of an entry's rows. Only the `wanted` columns are sure to be converted."""
         rows, times = entry.rows[start:stop], entry.times[start:stop]
         self.asked |= self._free.intersection(wanted)
@@ -106,11 +106,11 @@ class ChangeLog:
                 columns[at] = self._convert(at, columns[at])
                 if is_whole:
                     converted.add(at)
-        return Reading(rows, Batch(keys, columns, {}), times)
+        return RowBatch(rows, DecodedColumns(keys, columns, {}), times)
 
     def decode(
         self, rows: Sequence[Row], times: Sequence[Micros], wanted: Collection[int]
-    ) -> Reading:
+    ) -> RowBatch:
         """The engine has checked these rows, so only the key and the `wanted` columns are read."""
         cells, width = "\t".join(rows).split("\t") if rows else [], len(self._codecs)
         keys = cells[::width]
@@ -120,7 +120,7 @@ class ChangeLog:
         columns = [keys] * width
         for at in wanted:
             columns[at] = self._convert(at, cells[at::width])
-        return Reading(rows, Batch(keys, columns, {}), times)
+        return RowBatch(rows, DecodedColumns(keys, columns, {}), times)
 
     def _convert(self, at: int, cells: list[str]) -> list[Any]:
         if at in self._strings and "\\" not in "".join(cells):

@@ -9,10 +9,10 @@ from fireclear.chunks import chunks
 from fireclear.clock import Micros
 from fireclear.engine.alerts import CLEARING, OPEN, Alerts
 from fireclear.engine.change_log import ChangeLog, Decoded, Deletion, LogEntry
-from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.dimensions import RowBatch
 from fireclear.engine.index.tree import Hits
 from fireclear.engine.rule import Rule
-from fireclear.engine.timers import Ages
+from fireclear.engine.timers import AgeTimers
 from fireclear.engine.transitions import Remembered, Transition
 from fireclear.errors import Invalid
 from fireclear.model.events import Reason
@@ -26,7 +26,7 @@ SLICE = 1_000  # rows
 TRIGGER_SLICE = 50
 
 Slices = Generator[None, None, None]
-Found = tuple[Reading, Hits[Rule]]
+SearchedBatch = tuple[RowBatch, Hits[Rule]]
 
 
 class Engine:
@@ -42,17 +42,17 @@ class Engine:
         self.errors: dict[str, str] = {}  # by trigger id; their alerts stay as they are
         self.unfit: str | None = None  # the caller resets it
         self._triggers: dict[str, Trigger] = {}  # in force, or in error
-        self._coming: dict[str, Trigger] = {}  # while `revise` runs
+        self._revising: dict[str, Trigger] = {}  # while `revise` runs
         self._alerts = Alerts(remembered, self._fail)
-        self._ages = Ages()
+        self._ages = AgeTimers()
         self.touched = self._alerts.touched  # changed rows with an open alert; the caller clears it
         self.change_log: ChangeLog | None = None  # set while there are watches
-        self._wanted: Counter[int] = Counter()
+        self._used_columns: Counter[int] = Counter()
         self._loaded = False
         for trigger in (each for each in triggers if each.active):
             self._triggers[trigger.id] = trigger
-            if rule := self._fit(trigger, self.errors):
-                self._alerts.wake(rule)
+            if rule := self._make_rule(trigger, self.errors):
+                self._alerts.activate(rule)
         self._alerts.index.prepare()
 
     def drain(self) -> list[Transition]:
@@ -70,18 +70,20 @@ class Engine:
                 time = step.time
             rows += step.rows
             times += [time] * len(step.rows)
-        found, converted = self._find(rows, times), self._converted()
-        reading, start, deletions = found[0], 0, []
-        self._report_unfit(reading)
+        found, converted = self._search(rows, times), self._converted()
+        batch, start, deletions = found[0], 0, []
+        self._report_unfit(batch)
         for step in steps:
             self._advance(step.time)
             if len(step.rows) == 1 and not (step.deleted or step.truncated):
-                self._put(found, start)
+                self._apply_one_row(found, start)
                 start += 1
                 continue
             end = start + len(step.rows)
-            keys = reading.keys[start:end]
-            lost = filterfalse(set(keys).__contains__, self._known()) if step.truncated else None
+            keys = batch.keys[start:end]
+            lost = (
+                filterfalse(set(keys).__contains__, self._known_keys()) if step.truncated else None
+            )
             if deleted := list(lost or step.deleted):
                 deletions.append(Deletion(start, self.now, deleted))
             for key in deleted:
@@ -91,7 +93,7 @@ class Engine:
                 self.rows.update(zip(keys, step.rows, strict=True))
             start = end
         if self.change_log:
-            decoded = Decoded(reading.keys, reading.columns, converted)
+            decoded = Decoded(batch.keys, batch.columns, converted)
             self.change_log.append(LogEntry(rows, times, deletions, self.now, decoded))
 
     def load(
@@ -109,7 +111,7 @@ class Engine:
             self.now = max(self.now, time)
         else:
             self._advance(time)
-        for keys in chunks(self._known(), SLICE):
+        for keys in chunks(self._known_keys(), SLICE):
             deleted = [key for key in filterfalse(loaded.__contains__, keys) if key not in unread]
             for key in deleted:
                 self._delete(key, "reconciled")
@@ -120,13 +122,13 @@ class Engine:
         for holds in chunks(list(self._alerts.holds.dues) if gap else [], SLICE):
             for trigger_id, key in holds:
                 rule = self._alerts.rules[trigger_id]
-                self._alerts.break_hold(rule, key, loaded.get(key), self.now, "reconciled")
+                self._alerts.cancel_hold(rule, key, loaded.get(key), self.now, "reconciled")
             yield
         rows = list(loaded.values())
         for some in chunks(rows, SLICE):
-            found = self._find(some)
+            found = self._search(some)
             self._report_unfit(found[0])
-            self._evaluate(found, found[0].places, "reconciled")
+            self._evaluate(found, found[0].offsets, "reconciled")
             yield
         self.rows, self._loaded = loaded, True
         if self.change_log:
@@ -134,26 +136,26 @@ class Engine:
 
     def revise(self, triggers: Sequence[Trigger]) -> Slices:
         """Create, edit and enable, all in the last slice. Steps and removals may come between."""
-        coming = self._coming = {trigger.id: trigger for trigger in triggers}
+        revising = self._revising = {trigger.id: trigger for trigger in triggers}
         rules: dict[str, Rule] = {}
         errors: dict[str, str] = {}
         index = self._alerts.index
         try:
             for some in chunks([each for each in triggers if each.active], TRIGGER_SLICE):
                 for trigger in some:
-                    if rule := self._fit(trigger, errors):
+                    if rule := self._make_rule(trigger, errors):
                         rules[trigger.id] = rule
                 index.prepare()
                 yield
             # A new rule is in the index by now, so steps also give it candidates.
-            if not all(map(self._keeps_conditions, rules.values())):
-                for reading in self._scan(any(rule.turns for rule in rules.values())):
-                    for place, hit in index.search(reading).items():
+            if not all(map(self._has_same_conditions, rules.values())):
+                for batch in self._scan(any(rule.age_limits for rule in rules.values())):
+                    for offset, hit in index.search(batch).items():
                         for rule in hit:
                             if rule.candidates is not None:
-                                rule.candidates[reading.keys[place]] = None
+                                rule.candidates[batch.keys[offset]] = None
                     yield
-            for trigger in list(coming.values()):
+            for trigger in list(revising.values()):
                 if trigger.active:
                     self._install(trigger, rules.pop(trigger.id, None))
                     if trigger.id in errors:
@@ -161,57 +163,57 @@ class Engine:
                 else:
                     self.remove(trigger)
         finally:
-            coming.clear()
+            revising.clear()
             for rule in rules.values():
-                self._leave(rule)
+                self._remove_from_index(rule)
 
     def remove(self, trigger: Trigger) -> None:
         """End every state of a deleted or disabled trigger."""
-        self._coming.pop(trigger.id, None)
-        self._retire(trigger.id)
+        self._revising.pop(trigger.id, None)
+        self._deactivate(trigger.id)
         last = self._triggers.pop(trigger.id, trigger)
-        self._alerts.end_dormant(trigger, last, self.rows, self.now)
+        self._alerts.end_inactive(trigger, last, self.rows, self.now)
 
-    def _read(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> Reading:
+    def _read(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> RowBatch:
         batch = self.codec.decode(rows, self._converted())
-        return Reading(rows, batch, times or [self.now] * len(rows))
+        return RowBatch(rows, batch, times or [self.now] * len(rows))
 
     def _converted(self) -> set[int]:
-        return self._wanted.keys() | (self.change_log.asked if self.change_log else ())
+        return self._used_columns.keys() | (self.change_log.asked if self.change_log else ())
 
-    def _find(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> Found:
-        reading = self._read(rows, times)
-        return reading, self._alerts.index.search(reading)
+    def _search(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> SearchedBatch:
+        batch = self._read(rows, times)
+        return batch, self._alerts.index.search(batch)
 
-    def _evaluate(self, found: Found, places: range, reason: Reason) -> None:
-        reading, rules = found
+    def _evaluate(self, found: SearchedBatch, offsets: range, reason: Reason) -> None:
+        batch, rules = found
         if self._ages.limits:
-            self._ages.schedule(reading, places, self.now)
+            self._ages.schedule(batch, offsets, self.now)
         if rules or self._alerts.by_key:
-            self._alerts.evaluate(reading, rules, places, self.rows, reason)
+            self._alerts.evaluate(batch, rules, offsets, self.rows, reason)
 
-    def _put(self, found: Found, place: int) -> None:
+    def _apply_one_row(self, found: SearchedBatch, offset: int) -> None:
         """A step of one row, which mostly concerns nobody."""
-        reading, rules = found
-        key = reading.keys[place]
-        if key in self._alerts.by_key or place in rules or self._ages.limits:
-            self._evaluate(found, range(place, place + 1), "condition")
-        self.rows[key] = reading.rows[place]
+        batch, rules = found
+        key = batch.keys[offset]
+        if key in self._alerts.by_key or offset in rules or self._ages.limits:
+            self._evaluate(found, range(offset, offset + 1), "condition")
+        self.rows[key] = batch.rows[offset]
 
-    def _report_unfit(self, reading: Reading) -> None:
-        if reading.unfit:
-            place = max(reading.unfit)
-            problems = "; ".join(reading.unfit[place].values())
-            self.unfit = f"in the row with key {_shown(reading.keys[place])}: {problems}"
+    def _report_unfit(self, batch: RowBatch) -> None:
+        if batch.unfit:
+            offset = max(batch.unfit)
+            problems = "; ".join(batch.unfit[offset].values())
+            self.unfit = f"in the row with key {_shown(batch.keys[offset])}: {problems}"
 
-    def _scan(self, aged: bool) -> Iterator[Reading]:
+    def _scan(self, schedule_ages: bool) -> Iterator[RowBatch]:
         """Each row as it is when its turn comes. If there is a new age, it gets its timer."""
         for keys in chunks(tuple(self.rows), SLICE):
             rows = self._rows_of(keys)
-            reading = self._read(rows)
-            if aged and self._ages.limits:
-                self._ages.schedule(reading, reading.places, self.now)
-            yield reading
+            batch = self._read(rows)
+            if schedule_ages and self._ages.limits:
+                self._ages.schedule(batch, batch.offsets, self.now)
+            yield batch
 
     def _advance(self, time: Micros) -> None:
         """Move the clock. Rows that come of age on the way are decoded together."""
@@ -222,13 +224,15 @@ class Engine:
             self.now = time
             return
         for keys in chunks([key for _, key in ages.take(time)], SLICE):  # some may be early
-            reading = self._read(self._rows_of(keys))
-            self._ages.schedule(reading, reading.places, self.now)
-        while ages.heap and (aged := list(islice(ages.take(time), SLICE))):
-            found = self._find([self.rows[key] for _, key in aged], [due for due, _ in aged])
-            for place, (due, _) in enumerate(aged):
+            batch = self._read(self._rows_of(keys))
+            self._ages.schedule(batch, batch.offsets, self.now)
+        while ages.heap and (due_rows := list(islice(ages.take(time), SLICE))):
+            found = self._search(
+                [self.rows[key] for _, key in due_rows], [due for due, _ in due_rows]
+            )
+            for offset, (due, _) in enumerate(due_rows):
                 self._run_timers(due)
-                self._evaluate(found, range(place, place + 1), "condition")
+                self._evaluate(found, range(offset, offset + 1), "condition")
         self._run_timers(time)
 
     def _run_timers(self, time: Micros) -> None:
@@ -239,7 +243,7 @@ class Engine:
             for _, (trigger_id, key) in holds.take(due):
                 self._complete_hold(self._alerts.rules[trigger_id], key)
             if rows := [self.rows[key] for _, key in islice(ages.take(due), SLICE)]:
-                self._evaluate(self._find(rows), range(len(rows)), "condition")
+                self._evaluate(self._search(rows), range(len(rows)), "condition")
         self.now = time
 
     def _complete_hold(self, rule: Rule, key: Key) -> None:
@@ -249,7 +253,7 @@ class Engine:
             reason = rule.why_cleared(self._read([row]).values[0], self.now)
         self._alerts.complete_hold(rule, key, row, self.now, reason)
 
-    def _known(self) -> tuple[Key, ...]:
+    def _known_keys(self) -> tuple[Key, ...]:
         """The keys of the rows, and of the alerts whose row has not been seen."""
         return *self.rows, *filterfalse(self.rows.__contains__, self._alerts.by_key)
 
@@ -259,69 +263,69 @@ class Engine:
             self._alerts.end(rule, key, row, self.now, reason)
         self._ages.timers.cancel(key)
 
-    def _fit(self, trigger: Trigger, errors: dict[str, str]) -> Rule | None:
+    def _make_rule(self, trigger: Trigger, errors: dict[str, str]) -> Rule | None:
         try:
             rule = Rule(trigger, self.schema)
-            self._enter(rule)
+            self._add_to_index(rule)
         except Exception as error:
             errors[trigger.id] = _cause(trigger, error)
             return None
         return rule
 
     def _fail(self, rule: Rule, error: Exception) -> None:
-        self._retire(rule.trigger.id)
+        self._deactivate(rule.trigger.id)
         self.errors[rule.trigger.id] = _cause(rule.trigger, error)
 
-    def _enter(self, rule: Rule) -> None:
+    def _add_to_index(self, rule: Rule) -> None:
         self._alerts.index.add(rule, rule.condition)
-        self._wanted.update(rule.columns)
-        self._ages.add(rule.turns)
+        self._used_columns.update(rule.columns)
+        self._ages.add(rule.age_limits)
 
-    def _leave(self, rule: Rule) -> None:
+    def _remove_from_index(self, rule: Rule) -> None:
         self._alerts.index.remove(rule)
-        self._wanted -= Counter(rule.columns)
-        self._ages.remove(rule.turns)
+        self._used_columns -= Counter(rule.columns)
+        self._ages.remove(rule.age_limits)
 
-    def _retire(self, trigger_id: str) -> None:
+    def _deactivate(self, trigger_id: str) -> None:
         self.errors.pop(trigger_id, None)
         if rule := self._alerts.rules.get(trigger_id):
-            self._alerts.put_to_sleep(rule)
-            self._leave(rule)
+            self._alerts.deactivate(rule)
+            self._remove_from_index(rule)
 
-    def _keeps_conditions(self, rule: Rule) -> bool:
+    def _has_same_conditions(self, rule: Rule) -> bool:
         old = self._alerts.rules.get(rule.trigger.id)
         return old is not None and (old.condition, old.clear) == (rule.condition, rule.clear)
 
     def _install(self, trigger: Trigger, rule: Rule | None) -> None:
         """Put a revision in force, or in error if it has no rule."""
         alerts, last = self._alerts, self._triggers.get(trigger.id)
-        kept = rule is not None and self._keeps_conditions(rule)
-        self._retire(trigger.id)
+        same_conditions = rule is not None and self._has_same_conditions(rule)
+        self._deactivate(trigger.id)
         self._triggers[trigger.id] = trigger
-        alerts.relist_dormant(trigger, last or trigger, self.rows, self.now)
+        alerts.carry_over_inactive(trigger, last or trigger, self.rows, self.now)
         if rule is None:
             return
         candidates = rule.candidates or {}
-        alerts.wake(rule)
-        held = dict(rule.states)
-        for key, (state, since) in held.items():
+        alerts.activate(rule)
+        existing = dict(rule.states)
+        for key, (state, since) in existing.items():
             row = self.rows.get(key)
             if row is None and self._loaded:  # it went while the state lay dormant
                 alerts.end(rule, key, None, self.now, "row_deleted")
-            elif state is not OPEN and not kept:
-                alerts.break_hold(rule, key, row, self.now, "trigger_changed")
+            elif state is not OPEN and not same_conditions:
+                alerts.cancel_hold(rule, key, row, self.now, "trigger_changed")
             elif state is not OPEN and rule.due(state, since) <= self.now:
                 alerts.complete_hold(rule, key, row, self.now, "trigger_changed")
-        if not kept:
-            self._judge(rule, held, "trigger_changed")
-            calm = filterfalse(held.__contains__, candidates)
-            self._judge(rule, calm, "trigger_changed" if last else "existing")
+        if not same_conditions:
+            self._reevaluate(rule, existing, "trigger_changed")
+            others = filterfalse(existing.__contains__, candidates)
+            self._reevaluate(rule, others, "trigger_changed" if last else "existing")
 
-    def _judge(self, rule: Rule, keys: Iterable[Key], reason: Reason) -> None:
+    def _reevaluate(self, rule: Rule, keys: Iterable[Key], reason: Reason) -> None:
         for rows in chunks(self._rows_of(keys), SLICE):
-            reading = self._read(rows)
-            states = ({rule: held and held[0]} for held in map(rule.states.get, reading.keys))
-            self._alerts.judge(reading, enumerate(states), reason)
+            batch = self._read(rows)
+            states = ({rule: known and known[0]} for known in map(rule.states.get, batch.keys))
+            self._alerts.apply_conditions(batch, enumerate(states), reason)
 
     def _rows_of(self, keys: Iterable[Key]) -> list[Row]:
         return [row for row in map(self.rows.get, keys) if row is not None]

@@ -7,8 +7,8 @@ from functools import partial
 from fireclear.chunks import chunks
 from fireclear.engine.change_log import ChangeLog, LogEntry
 from fireclear.engine.engine import Engine
-from fireclear.engine.index.dimensions import Reading
-from fireclear.engine.index.tree import Index
+from fireclear.engine.index.dimensions import RowBatch
+from fireclear.engine.index.tree import ConditionIndex
 from fireclear.engine.watch import Watch
 from fireclear.engine.watch_cost import SLICE_WORK, Cost
 from fireclear.engine.watch_group import (
@@ -30,7 +30,7 @@ _STALE_HOLDERS = 10_000
 class IndexedWatches(WatchGroup):
     def __init__(self, engine: Engine, log: ChangeLog, done: LogEntry) -> None:
         super().__init__(engine, log, done)
-        self._index: Index[Watch] = Index()
+        self._index: ConditionIndex[Watch] = ConditionIndex()
         # Each watch has a slot, and each key a mask of the slots whose watches may hold it.
         # Bits that a departed watch leaves behind cost only a needless test.
         self._slots: list[Watch | None] = []
@@ -114,37 +114,37 @@ class IndexedWatches(WatchGroup):
     def _slice_end(self, entry: LogEntry, start: int) -> int:
         return min(start + self._slice_rows, super()._slice_end(entry, start))
 
-    def _scanner(self, watches: list[Watch]) -> Callable[[Reading], int]:
-        index: Index[Watch] = Index()
+    def _scanner(self, watches: list[Watch]) -> Callable[[RowBatch], int]:
+        index: ConditionIndex[Watch] = ConditionIndex()
         for watch in watches:
             index.add(watch, watch.where.indexed)
         return partial(self._put_new, index)
 
-    def _put_new(self, index: Index[Watch], reading: Reading) -> int:
+    def _put_new(self, index: ConditionIndex[Watch], batch: RowBatch) -> int:
         work = 0.0
-        for place, hit in sorted(index.search(reading).items()):
+        for offset, hit in sorted(index.search(batch).items()):
             if work > SLICE_WORK:
-                return place
-            key, new = reading.keys[place], [each for each in hit if each in self._unscanned]
-            spent, mask = self._test(reading, place, new)
+                return offset
+            key, new = batch.keys[offset], [each for each in hit if each in self._unscanned]
+            spent, mask = self._test(batch, offset, new)
             work += sum(spent)
             if mask:
                 self._holders[key] = self._holders.get(key, 0) | mask
-        return len(reading.rows)
+        return len(batch.rows)
 
-    def _put(self, reading: Reading, deleted: Deleted) -> int:
-        hits, holders = self._index.search(reading), self._holders
-        count, work = len(reading.rows), 0.0
-        if hits or deleted or not holders.keys().isdisjoint(reading.keys):
-            for place, key in enumerate(reading.keys):
-                if place not in hits and key not in holders and place not in deleted:
+    def _put(self, batch: RowBatch, deleted: Deleted) -> int:
+        hits, holders = self._index.search(batch), self._holders
+        count, work = len(batch.rows), 0.0
+        if hits or deleted or not holders.keys().isdisjoint(batch.keys):
+            for offset, key in enumerate(batch.keys):
+                if offset not in hits and key not in holders and offset not in deleted:
                     continue
                 if work > SLICE_WORK:
-                    count = place
+                    count = offset
                     break
-                work += sum(map(self._delete_one, deleted.get(place, ())))
-                watches = list(self._holding(key) | hits.get(place, {}))
-                spent, mask = self._test(reading, place, watches)
+                work += sum(map(self._delete_one, deleted.get(offset, ())))
+                watches = list(self._holding(key) | hits.get(offset, {}))
+                spent, mask = self._test(batch, offset, watches)
                 if mask:
                     holders[key] = mask
                 work += sum(spent)
@@ -155,10 +155,10 @@ class IndexedWatches(WatchGroup):
         self._rows += count
         return count
 
-    def _test(self, reading: Reading, place: int, watches: list[Watch]) -> tuple[list[float], int]:
+    def _test(self, batch: RowBatch, offset: int, watches: list[Watch]) -> tuple[list[float], int]:
         """Put one row. Gives each watch's work, and the mask of those that hold the row now."""
-        key, row, now = reading.keys[place], reading.rows[place], reading.times[place]
-        values, spent, mask = reading.values[place], [], 0
+        key, row, now = batch.keys[offset], batch.rows[offset], batch.times[offset]
+        values, spent, mask = batch.values[offset], [], 0
         if len(row) > LONG_ROW:
             self._refuse_long(row, watches)
         for watch in watches:

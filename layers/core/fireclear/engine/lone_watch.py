@@ -8,8 +8,8 @@ from itertools import groupby, islice
 from fireclear.clock import Micros
 from fireclear.engine.change_log import ChangeLog, LogEntry
 from fireclear.engine.engine import Engine
-from fireclear.engine.index.dimensions import Reading
-from fireclear.engine.timers import Ages
+from fireclear.engine.index.dimensions import RowBatch
+from fireclear.engine.timers import AgeTimers
 from fireclear.engine.watch import Watch
 from fireclear.engine.watch_cost import SLICE_WORK, Cost
 from fireclear.engine.watch_group import (
@@ -32,11 +32,11 @@ class LoneWatch(WatchGroup):
         self.add(watch)
         self._watch = watch
         per_row, per_character = watch.where.cost
-        per_row += MEMBER_WORK + 0.2 * len(watch.where.columns) + bool(watch.where.turns)
+        per_row += MEMBER_WORK + 0.2 * len(watch.where.columns) + bool(watch.where.age_limits)
         self._cost = Cost(per_row, per_character + 0.001)
         self._now = done.now
-        self._ages = Ages()
-        self._ages.add(watch.where.turns)
+        self._ages = AgeTimers()
+        self._ages.add(watch.where.age_limits)
         self._timed: dict[Key, Row] = {}  # the rows that have a timer
 
     @property
@@ -47,31 +47,31 @@ class LoneWatch(WatchGroup):
     def size(self) -> int:
         return super().size + _TIMER_BYTES * len(self._ages.timers.heap)
 
-    def _scanner(self, watches: list[Watch]) -> Callable[[Reading], int]:
+    def _scanner(self, watches: list[Watch]) -> Callable[[RowBatch], int]:
         return partial(self._put, deleted={})
 
-    def _put(self, reading: Reading, deleted: Deleted) -> int:
+    def _put(self, batch: RowBatch, deleted: Deleted) -> int:
         watch, start = self._watch, 0
         if watch.where.cost.per_character:
-            for row in reading.rows:
+            for row in batch.rows:
                 if len(row) > LONG_ROW:
                     self._refuse_long(row, self.watches)
         if watch.failure:
-            return len(reading.rows)
+            return len(batch.rows)
         members, put = watch.members, watch.put
         count = len(members)
-        verdicts = map(watch.where.matches, zip(*reading.columns, strict=True), reading.times)
-        tested = zip(reading.keys, reading.rows, verdicts, strict=True)
-        for stop, keys in *deleted.items(), (len(reading.rows), ()):
+        verdicts = map(watch.where.matches, zip(*batch.columns, strict=True), batch.times)
+        tested = zip(batch.keys, batch.rows, verdicts, strict=True)
+        for stop, keys in *deleted.items(), (len(batch.rows), ()):
             for key, row, matches in islice(tested, stop - start):
                 if matches or key in members:
                     put(key, row, matches)
             if self._ages.limits:
-                self._schedule(reading, range(start, stop))
+                self._schedule(batch, range(start, stop))
             self._delete(keys)
             start = stop
         self.grown += MEMBER_BYTES * max(0, len(members) - count)
-        return len(reading.rows)
+        return len(batch.rows)
 
     def _delete(self, keys: Sequence[Key]) -> int:
         for key in keys:
@@ -88,14 +88,14 @@ class LoneWatch(WatchGroup):
             return bisect_right(entry.times, entry.times[start], start, stop)
         return stop
 
-    def _schedule(self, reading: Reading, places: range) -> None:
-        for now, some in groupby(places, reading.times.__getitem__):
+    def _schedule(self, batch: RowBatch, offsets: range) -> None:
+        for now, some in groupby(offsets, batch.times.__getitem__):
             run = list(some)
-            self._ages.schedule(reading, range(run[0], run[-1] + 1), now)
-        for place in places:
-            if (key := reading.keys[place]) in self._ages.timers.dues:
-                self._timed[key] = reading.rows[place]
-        self.grown += _TIMER_BYTES * len(places)
+            self._ages.schedule(batch, range(run[0], run[-1] + 1), now)
+        for offset in offsets:
+            if (key := batch.keys[offset]) in self._ages.timers.dues:
+                self._timed[key] = batch.rows[offset]
+        self.grown += _TIMER_BYTES * len(offsets)
 
     def _advance(self, time: Micros, gap: bool) -> Slices:
         timers = self._ages.timers

@@ -6,14 +6,14 @@ from fireclear.clock import Micros, duration
 from fireclear.conditions.check import check
 from fireclear.conditions.nodes import And, Not, columns
 from fireclear.conditions.predicate import Predicate, predicate
-from fireclear.engine.timers import turns
+from fireclear.engine.timers import age_limits
 from fireclear.engine.transitions import State
 from fireclear.model.events import Reason
 from fireclear.model.schema import Schema
 from fireclear.model.triggers import Trigger
 from fireclear.rows.codec import Key, Values
 
-Held = tuple[State, Micros]  # and since when
+StateAndTime = tuple[State, Micros]  # and since when
 
 _duration = lru_cache(duration)
 
@@ -26,10 +26,10 @@ class Rule:
         self.condition = check(trigger.fire, schema, "fire")
         self.clear = None if trigger.clear is None else check(trigger.clear, schema, "clear")
         both = self.condition if self.clear is None else And((self.condition, self.clear))
-        self.columns, self.turns = columns(both), tuple(turns(both))
+        self.columns, self.age_limits = columns(both), tuple(age_limits(both))
         self.fire_after = _duration(trigger.fire_after)
         self.clear_after = _duration(trigger.clear_after)
-        self.states: dict[Key, Held] = {}
+        self.states: dict[Key, StateAndTime] = {}
         # Unless it is in force, it only collects the rows that it will have to look at.
         self.candidates: dict[Key, None] | None = {}
 

@@ -10,13 +10,13 @@ from typing import Any, Generic, TypeVar
 
 from fireclear.clock import Micros
 from fireclear.conditions.nodes import Age, Compare, Condition, Constant, walk
-from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.dimensions import RowBatch
 from fireclear.rows.codec import Key
 
 NEVER = 2**100
 
 Name = TypeVar("Name", bound=Hashable)
-Turn = tuple[int, Micros]  # a column, and an age at which a comparison with it changes
+AgeLimit = tuple[int, Micros]  # a column, and an age at which a comparison with it changes
 
 
 class Timers(Generic[Name]):
@@ -50,7 +50,7 @@ class Timers(Generic[Name]):
                 yield entry
 
 
-class Ages:
+class AgeTimers:
     """One timer for each row, no later than its next turn.
 
     A newer timestamp leaves the timer as it is, so one that comes due may be early.
@@ -59,39 +59,39 @@ class Ages:
     def __init__(self) -> None:
         self.timers: Timers[Key] = Timers()
         self.limits: dict[int, list[Micros]] = {}  # by column, in order
-        self._uses: Counter[Turn] = Counter()
+        self._uses: Counter[AgeLimit] = Counter()
 
-    def add(self, turns: Iterable[Turn]) -> None:
-        for turn in turns:
-            self._uses[turn] += 1
-            if self._uses[turn] == 1:
-                insort(self.limits.setdefault(turn[0], []), turn[1])
+    def add(self, age_limits: Iterable[AgeLimit]) -> None:
+        for age_limit in age_limits:
+            self._uses[age_limit] += 1
+            if self._uses[age_limit] == 1:
+                insort(self.limits.setdefault(age_limit[0], []), age_limit[1])
 
-    def remove(self, turns: Iterable[Turn]) -> None:
-        for turn in turns:
-            self._uses[turn] -= 1
-            if not self._uses[turn]:
-                column, limit = turn
-                del self._uses[turn]
+    def remove(self, age_limits: Iterable[AgeLimit]) -> None:
+        for age_limit in age_limits:
+            self._uses[age_limit] -= 1
+            if not self._uses[age_limit]:
+                column, limit = age_limit
+                del self._uses[age_limit]
                 self.limits[column].remove(limit)
                 if not self.limits[column]:
                     del self.limits[column]
         if not self.limits:
             self.timers = Timers()
 
-    def schedule(self, reading: Reading, places: range, now: Micros) -> None:
-        some = slice(places.start, places.stop)
-        keys, timers = reading.keys[some], self.timers
+    def schedule(self, batch: RowBatch, offsets: range, now: Micros) -> None:
+        some = slice(offsets.start, offsets.stop)
+        keys, timers = batch.keys[some], self.timers
         dues = list(map(timers.dues.get, keys, repeat(NEVER)))
         for column, limits in self.limits.items():
             first = limits[0]
             last = now - limits[-1]  # a row from then or before has no turn left
-            for key, moment, due in zip(keys, reading.columns[column][some], dues, strict=True):
+            for key, moment, due in zip(keys, batch.columns[column][some], dues, strict=True):
                 if moment is not None and moment + first < due and moment > last:
                     timers.set(key, moment + limits[bisect_right(limits, now - moment)])
 
 
-def turns(condition: Condition) -> Iterator[Turn]:
+def age_limits(condition: Condition) -> Iterator[AgeLimit]:
     for node in walk(condition):
         match node:
             case Compare(operator, Age(column), Constant(limit)) if abs(limit) != inf:

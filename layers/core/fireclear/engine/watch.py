@@ -11,7 +11,7 @@ from fireclear.conditions.nodes import (
 )
 from fireclear.conditions.predicate import predicate
 from fireclear.engine.index.tree import Shape, shared_shapes
-from fireclear.engine.timers import turns
+from fireclear.engine.timers import age_limits
 from fireclear.engine.watch_cost import condition_cost
 from fireclear.rows.codec import Key, Row
 
@@ -32,11 +32,11 @@ class WatchCondition:
         self.searched_columns = frozenset(
             at for node in walk(condition) if isinstance(node, Like) for at in columns(node)
         )
-        self.turns = tuple(turns(condition))
+        self.age_limits = tuple(age_limits(condition))
         # The part that an index can look up, and its shapes. With none, every row is tested.
         self.indexed: Condition = And(())
         self.shapes: frozenset[Shape] = frozenset()
-        if not self.turns and _is_small(condition):
+        if not self.age_limits and _is_small(condition):
             parts = condition.parts if isinstance(condition, And) else (condition,)
             if indexed := tuple(filter(shared_shapes, parts)):
                 self.indexed = And(indexed)

@@ -15,7 +15,7 @@ from itertools import islice
 from fireclear.clock import Micros
 from fireclear.engine.change_log import ChangeLog, Deletion, LogEntry
 from fireclear.engine.engine import Engine
-from fireclear.engine.index.dimensions import Reading
+from fireclear.engine.index.dimensions import RowBatch
 from fireclear.engine.watch import Watch
 from fireclear.engine.watch_cost import MAX_ROW_WORK, Cost
 from fireclear.rows.codec import Key, Row
@@ -113,9 +113,9 @@ class WatchGroup(ABC):
             rows, taken = list(map(self.engine.rows.__getitem__, present)), 0
             if rows:
                 del rows[self.cost.fitting(rows, 0) :]
-                reading = self.log.decode(rows, [self.engine.now] * len(rows), self._wanted)
-                reading.keys = present[: len(rows)]  # the engine's own, to spare a second copy
-                taken = scanner(reading)
+                batch = self.log.decode(rows, [self.engine.now] * len(rows), self._wanted)
+                batch.keys = present[: len(rows)]  # the engine's own, to spare a second copy
+                taken = scanner(batch)
             start += some.index(present[taken]) if taken < len(present) else len(some)
             count = min(SLICE_ROWS, 2 * taken or SLICE_ROWS)
         self._scan_keys = ()
@@ -132,16 +132,16 @@ class WatchGroup(ABC):
             if not is_first:
                 yield
             is_first = False
-            if deletions and deletions[0].place == start:
+            if deletions and deletions[0].offset == start:
                 yield from self._read_deletion(deletions.popleft(), entry.gap)
-                if start == len(entry.rows) or (deletions and deletions[0].place == start):
+                if start == len(entry.rows) or (deletions and deletions[0].offset == start):
                     continue
             yield from self._advance(entry.times[start], entry.gap)
             stop, deleted = _few_deleted(deletions, start, self._slice_end(entry, start))
             taken = self._put(self.log.read(entry, start, stop, self._wanted), deleted)
             start += taken
             self._rows_read += taken
-            while deletions and deletions[0].place < start:
+            while deletions and deletions[0].offset < start:
                 self._rows_read += len(deletions.popleft().keys)
         yield from self._advance(entry.now, entry.gap)
 
@@ -190,11 +190,11 @@ class WatchGroup(ABC):
         return iter(())
 
     @abstractmethod
-    def _scanner(self, watches: list[Watch]) -> Callable[[Reading], int]:
+    def _scanner(self, watches: list[Watch]) -> Callable[[RowBatch], int]:
         """Like `_put`, for only these new watches."""
 
     @abstractmethod
-    def _put(self, reading: Reading, deleted: Deleted) -> int:
+    def _put(self, batch: RowBatch, deleted: Deleted) -> int:
         """Apply the first rows, at least one and as many as fit in a slice. Gives how many."""
 
     @abstractmethod
@@ -205,11 +205,11 @@ class WatchGroup(ABC):
 def _few_deleted(deletions: Iterable[Deletion], start: int, stop: int) -> tuple[int, Deleted]:
     """Where a slice must stop, and the deletions in it. A few keys need no slice of their own."""
     deleted: Deleted = {}
-    for place, _, keys in deletions:
-        if place >= stop:
+    for offset, _, keys in deletions:
+        if offset >= stop:
             break
-        keys = [*deleted.pop(place - start, ()), *keys[: _FEW_DELETED + 1]]
+        keys = [*deleted.pop(offset - start, ()), *keys[: _FEW_DELETED + 1]]
         if len(keys) > _FEW_DELETED:
-            return place, deleted
-        deleted[place - start] = keys
+            return offset, deleted
+        deleted[offset - start] = keys
     return stop, deleted

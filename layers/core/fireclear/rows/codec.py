@@ -41,7 +41,7 @@ class Step(NamedTuple):
     truncated: bool = False  # every row that is not in `rows` is deleted
 
 
-class Batch(NamedTuple):
+class DecodedColumns(NamedTuple):
     keys: list[Key]
     columns: list[list[Any]]  # `zip(*columns)` gives Values; a column not asked for stays text
     unfit: dict[int, dict[int, str]]  # messages, by row offset and then by column index
@@ -80,7 +80,7 @@ class Codec:
             if columns[at].type is not Type.STRING
         ]
 
-    def decode(self, rows: Sequence[Row], wanted: Collection[int]) -> Batch:
+    def decode(self, rows: Sequence[Row], wanted: Collection[int]) -> DecodedColumns:
         """Convert the `wanted` columns and check all of them."""
         count, width = len(rows), len(self._names)
         # A marker cell, a newline, separates the rows. Checking where the markers are finds a row
@@ -90,7 +90,7 @@ class Codec:
         stride = width + 1
         if len(cells) != count * stride - 1 or cells[width::stride].count("\n") != count - 1:
             self._check_cell_counts(rows)
-            return Batch([], [[] for _ in self._names], {})
+            return DecodedColumns([], [[] for _ in self._names], {})
         columns: list[Any] = [cells[at::stride] for at in range(width)]
         keys = columns[0]
         if self._key_width > 1:
@@ -122,7 +122,7 @@ class Codec:
                         cell if "\\" not in cell else None if cell == NULL else unescape(cell)
                         for cell in columns[at]
                     ]
-        return Batch(keys, columns, unfit)
+        return DecodedColumns(keys, columns, unfit)
 
     def _check_cell_counts(self, rows: Sequence[Row]) -> None:
         for row in rows:

@@ -53,15 +53,15 @@ def boxes(condition: Condition, negated: bool = False) -> list[Box]:
     match condition:
         case Compare(operator, left, right):
             found = _compare(_OPPOSITE[operator] if negated else operator, left, right)
-            return _opaque(condition, negated) if found is None else found
+            return _truth_box(condition, negated) if found is None else found
         case Not(part):
             return boxes(part, not negated)
         case And(parts) | Or(parts):
             each = [boxes(part, negated) for part in parts]
-            return _all(each) if isinstance(condition, And) != negated else _any(each)
+            return _intersect_all(each) if isinstance(condition, And) != negated else _union(each)
         case In(term, values):
             spans = tuple((below(value), above(value)) for value in sorted(values))
-            return _box(term, _outside(spans) if negated else spans)
+            return _box(term, _complement(spans) if negated else spans)
         case IsNull(term):
             return _box(term, ((BOTTOM, TOP) if negated else (START, BOTTOM),))
         case Like():
@@ -72,24 +72,26 @@ def _box(dimension: Dimension, spans: Spans) -> list[Box]:
     return [{dimension: spans}] if spans else []
 
 
-def _opaque(condition: Condition, negated: bool) -> list[Box]:
+def _truth_box(condition: Condition, negated: bool) -> list[Box]:
     return _box(Truth(Not(condition) if negated else condition), _spans("=", True))
 
 
-def _any(each: Iterable[list[Box]]) -> list[Box]:
+def _union(each: Iterable[list[Box]]) -> list[Box]:
     return [box for some in each for box in some]
 
 
-def _all(each: Iterable[list[Box]]) -> list[Box]:
+def _intersect_all(each: Iterable[list[Box]]) -> list[Box]:
     found: list[Box] = [{}]
     for some in sorted(each, key=len):
         if len(found) * len(some) > MAX_BOXES:
-            some = [_around(some)] if any(found) else some
-        found = [both for one in found for other in some if (both := _both(one, other)) is not None]
+            some = [_bounding_box(some)] if any(found) else some
+        found = [
+            both for one in found for other in some if (both := _intersect(one, other)) is not None
+        ]
     return found
 
 
-def _both(one: Box, other: Box) -> Box | None:
+def _intersect(one: Box, other: Box) -> Box | None:
     box = one | other
     if len(box) < len(one) + len(other):
         for dimension in one.keys() & other.keys():
@@ -97,7 +99,7 @@ def _both(one: Box, other: Box) -> Box | None:
     return box if all(box.values()) else None
 
 
-def _around(some: list[Box]) -> Box:
+def _bounding_box(some: list[Box]) -> Box:
     """One box that holds them all."""
     return {
         dimension: _covered([span for box in some for span in box[dimension]], times=1)
@@ -117,7 +119,7 @@ def _covered(spans: list[tuple[Cut, Cut]], times: int) -> Spans:
     return tuple(found)
 
 
-def _outside(spans: Spans) -> Spans:
+def _complement(spans: Spans) -> Spans:
     cuts = [BOTTOM, *(cut for span in spans for cut in span), TOP]
     return tuple(zip(cuts[::2], cuts[1::2], strict=True))
 
@@ -129,19 +131,19 @@ def _spans(operator: str, value: Any) -> Spans:
         case "<" | "<=":
             return ((BOTTOM, below(value) if operator == "<" else above(value)),)
     point = ((below(value), above(value)),)
-    return point if operator == "=" else _outside(point)
+    return point if operator == "=" else _complement(point)
 
 
 def _like(like: Like, negated: bool) -> list[Box]:
     literal = _LITERAL_START.match(like.pattern)[0]  # type: ignore[index]  # it can match ""
     rest, prefix = like.pattern[len(literal) :], re.sub(r"(?s)\\(.)", r"\1", literal)
     if like.ignore_case or not prefix or ord(prefix[-1]) == sys.maxunicode:
-        return _opaque(like, negated)
+        return _truth_box(like, negated)
     end = below(prefix[:-1] + chr(ord(prefix[-1]) + 1)) if rest else above(prefix)
     spans = ((below(prefix), end),)
     if not negated:
         return _box(like.term, spans)
-    return _opaque(like, negated) if rest.strip("%") else _box(like.term, _outside(spans))
+    return _truth_box(like, negated) if rest.strip("%") else _box(like.term, _complement(spans))
 
 
 def _compare(operator: str, left: Term, right: Term) -> list[Box] | None:
@@ -152,20 +154,24 @@ def _compare(operator: str, left: Term, right: Term) -> list[Box] | None:
     if operator != "!=" and (_is_linear(left) or _is_linear(right)):
         signs = {"<": [-1], ">": [1], "=": [1, -1]}[operator[0]]
         strict = "=" not in operator
-        return _all(_positive([(s * f, term) for f, term in parts], strict) for s in signs)
+        return _intersect_all(
+            _where_positive([(s * f, term) for f, term in parts], strict) for s in signs
+        )
     if not isinstance(right, Constant):
         return None
     if isinstance(left, Abs) and _is_linear(left.term) and operator[0] in "<>":
-        return _magnitude(operator, _parts(left.term, 1.0), _parts(right, -1.0))
+        return _compare_abs(operator, _parts(left.term, 1.0), _parts(right, -1.0))
     return _box(left, _spans(operator, right.value))
 
 
-def _magnitude(operator: str, inside: Parts, limit: Parts) -> list[Box]:
+def _compare_abs(operator: str, inside: Parts, limit: Parts) -> list[Box]:
     """abs(inside) against a constant, whose negative is `limit`."""
     sides = [inside + limit, [(-factor, term) for factor, term in inside] + limit]
     if operator[0] == ">":
-        return _any(_positive(side, strict=False) for side in sides)
-    return _all(_positive([(-f, term) for f, term in side], strict=False) for side in sides)
+        return _union(_where_positive(side, strict=False) for side in sides)
+    return _intersect_all(
+        _where_positive([(-f, term) for f, term in side], strict=False) for side in sides
+    )
 
 
 def _is_linear(term: Term) -> bool:
@@ -196,7 +202,7 @@ def _is_moderate(value: Any) -> bool:
     return not isinstance(value, str) and bool(1e-30 < abs(value) < 1e30)
 
 
-def _positive(parts: Parts, strict: bool) -> list[Box]:
+def _where_positive(parts: Parts, strict: bool) -> list[Box]:
     """Where the sum of the parts may be above zero, or at it unless strict."""
     constants = [factor for factor, term in parts if term is None]
     terms = [(factor, term) for factor, term in parts if term is not None]
@@ -211,7 +217,7 @@ def _positive(parts: Parts, strict: bool) -> list[Box]:
         return [
             {bottom: _spans(">", 0), ratio: _spans(">=", -factor - slack)},
             {bottom: _spans("<", 0), ratio: _spans(">=", factor - slack)},
-            *_all([_box(bottom, _spans("=", 0)), _box(top, at_zero)]),
+            *_intersect_all([_box(bottom, _spans("=", 0)), _box(top, at_zero)]),
         ]
     least = -(sum(constants) + SLACK * sum(map(abs, constants))) / scale - TINY
     return _box(Sum(tuple(terms)), _spans(">=", least))

@@ -11,7 +11,7 @@ from fireclear.clock import Micros
 from fireclear.conditions.arithmetic import as_float
 from fireclear.conditions.nodes import Age, Cell, Condition, Term
 from fireclear.conditions.predicate import predicate, value_of
-from fireclear.rows.codec import Batch, Row, Values
+from fireclear.rows.codec import DecodedColumns, Row, Values
 
 # Rearranged terms round differently from the condition as written, though by far less than this
 # share of their size. Outside TINY..HUGE they may underflow or overflow, so nothing is ruled out.
@@ -44,30 +44,32 @@ Dimension = Term | Sum | Ratio | Truth
 _value_of, _predicate = lru_cache(4096)(value_of), lru_cache(4096)(predicate)
 
 
-class Reading:
+class RowBatch:
     """Decoded rows, each at its own time. A dimension is worked out once, for all of them."""
 
-    def __init__(self, rows: Sequence[Row], batch: Batch, times: Sequence[Micros]) -> None:
+    def __init__(
+        self, rows: Sequence[Row], decoded: DecodedColumns, times: Sequence[Micros]
+    ) -> None:
         self.rows, self.times = rows, times
-        self.keys, self.columns, self.unfit = batch
-        self._along: dict[Dimension, list[Any]] = {}
+        self.keys, self.columns, self.unfit = decoded
+        self._derived: dict[Dimension, list[Any]] = {}
         self._extents: dict[Dimension, tuple[Any, Any] | None] = {}
 
     @cached_property
     def values(self) -> list[Values]:
         return list(zip(*self.columns, strict=True))
 
-    def along(self, dimension: Dimension) -> list[Any]:
+    def values_along(self, dimension: Dimension) -> list[Any]:
         if isinstance(dimension, Cell):
             return self.columns[dimension.column]
-        if dimension not in self._along:
-            self._along[dimension] = self._derive(dimension)
-        return self._along[dimension]
+        if dimension not in self._derived:
+            self._derived[dimension] = self._derive(dimension)
+        return self._derived[dimension]
 
     def extent(self, dimension: Dimension) -> tuple[Any, Any] | None:
         """The least and the greatest value that is not NULL."""
         if dimension not in self._extents:
-            values = self.along(dimension)
+            values = self.values_along(dimension)
             try:
                 least, greatest = min(values), max(values)
             except TypeError:
@@ -77,14 +79,14 @@ class Reading:
         return self._extents[dimension]
 
     @property
-    def places(self) -> range:
+    def offsets(self) -> range:
         return range(len(self.rows))
 
     def _floats(self, term: Term) -> list[Any]:
         try:
-            return list(map(float, self.along(term)))
+            return list(map(float, self.values_along(term)))
         except (TypeError, OverflowError):
-            return list(map(as_float, self.along(term)))
+            return list(map(as_float, self.values_along(term)))
 
     def _derive(self, dimension: Dimension) -> list[Any]:
         match dimension:

@@ -30,14 +30,14 @@ class Axis:
 
     def __init__(self, sides: Sequence[Spans]) -> None:
         self.values = sorted({value for spans in sides for value in _ends(spans)})
-        flips = [0] * (2 * len(self.values) + 3)
+        toggles = [0] * (2 * len(self.values) + 3)
         for number, spans in enumerate(sides):
             for low, high in spans:
-                flips[self._slot(low)] ^= 1 << number
-                flips[self._slot(high)] ^= 1 << number
-        self.masks = list(accumulate(flips[:-1], xor))
+                toggles[self._interval_at(low)] ^= 1 << number
+                toggles[self._interval_at(high)] ^= 1 << number
+        self.masks = list(accumulate(toggles[:-1], xor))
 
-    def flip(self, spans: Spans, bit: int) -> None:
+    def toggle(self, spans: Spans, bit: int) -> None:
         """Put a box in, or take it out again."""
         vars(self).pop("_points", None)
         values, masks, ends = self.values, self.masks, set(_ends(spans))
@@ -47,8 +47,8 @@ class Axis:
                 values.insert(at, value)
                 masks[2 * at + 2 : 2 * at + 2] = [masks[2 * at + 1]] * 2
         for low, high in spans:
-            slots = slice(self._slot(low), self._slot(high))
-            masks[slots] = map(bit.__xor__, masks[slots])
+            intervals = slice(self._interval_at(low), self._interval_at(high))
+            masks[intervals] = map(bit.__xor__, masks[intervals])
         for value in ends:
             at = bisect_left(values, value)
             if masks[2 * at + 1] == masks[2 * at + 2] == masks[2 * at + 3]:
@@ -73,14 +73,14 @@ class Axis:
             return None
         return dict(zip([None, *self.values], self.masks[::2], strict=True))
 
-    def outline(self) -> Spans:
+    def bounds(self) -> Spans:
         """One span that holds them all."""
         values, masks = self.values, self.masks
         low = START if masks[0] else BOTTOM if masks[1] else below(values[0])
         high = TOP if masks[-1] else above(values[-1]) if values else BOTTOM
         return ((low, high),)
 
-    def _slot(self, cut: Cut) -> int:
+    def _interval_at(self, cut: Cut) -> int:
         """The one that starts at the cut."""
         if len(cut) == 1:
             return 2 * len(self.values) + 2 if cut == TOP else int(cut == BOTTOM)
@@ -97,28 +97,28 @@ class Grid:
     def add(self, entry: IndexedBox) -> None:
         number = (~self._used & (self._used + 1)).bit_length() - 1  # the lowest free bit
         self._entries[number : number + 1] = [entry]
-        self._flip(entry, 1 << number)
+        self._toggle(entry, 1 << number)
 
     def remove(self, entry: IndexedBox) -> None:
         number = self._entries.index(entry)
         self._entries[number] = None
-        self._flip(entry, 1 << number)
+        self._toggle(entry, 1 << number)
 
-    def outline(self) -> Sides:
-        return tuple(axis.outline() for axis in self._axes)
+    def bounds(self) -> Sides:
+        return tuple(axis.bounds() for axis in self._axes)
 
-    def search(self, columns: list[list[Any]], places: Sequence[int]) -> Iterable[Hit]:
+    def search(self, columns: list[list[Any]], offsets: Sequence[int]) -> Iterable[Hit]:
         """Those of the places whose row lies in any box."""
-        masks = [self._used] * len(places)
+        masks = [self._used] * len(offsets)
         for axis, column in zip(self._axes, columns, strict=True):
-            values = column if len(places) == len(column) else [column[p] for p in places]
+            values = column if len(offsets) == len(column) else [column[p] for p in offsets]
             found = axis.look_up(values)
             masks = found if axis is self._axes[0] else list(map(and_, masks, found))
             if not any(masks):
                 return []
-            places, masks = list(compress(places, masks)), list(filter(None, masks))
+            offsets, masks = list(compress(offsets, masks)), list(filter(None, masks))
         owners = {mask: dict.fromkeys(self._owners(mask)) for mask in set(masks)}
-        return zip(places, map(owners.__getitem__, masks), strict=True)
+        return zip(offsets, map(owners.__getitem__, masks), strict=True)
 
     def _owners(self, mask: int) -> Iterator[Any]:
         while mask:
@@ -126,10 +126,10 @@ class Grid:
             yield self._entries[number].owner
             mask ^= 1 << number
 
-    def _flip(self, entry: IndexedBox, bit: int) -> None:
+    def _toggle(self, entry: IndexedBox, bit: int) -> None:
         self._used ^= bit
         for axis, spans in zip(self._axes, entry.sides, strict=True):
-            axis.flip(spans, bit)
+            axis.toggle(spans, bit)
 
 
 def _ends(spans: Spans) -> Iterator[Any]:

@@ -31,14 +31,14 @@ class Prefilter:
             if boxes > 1:
                 self._bounds[cut[1]] = low, high, boxes - 1
 
-    def passing(self, columns: list[list[Any]], places: Sequence[int]) -> list[int]:
+    def passing(self, columns: list[list[Any]], offsets: Sequence[int]) -> list[int]:
         exact, ranged, bounds_of = columns[self._exact], columns[self._ranged], self._bounds.get
         return [
-            place
-            for place in places
-            if (bounds := bounds_of(exact[place]))
+            offset
+            for offset in offsets
+            if (bounds := bounds_of(exact[offset]))
             and (
-                (value := ranged[place]) is None
+                (value := ranged[offset]) is None
                 or (
                     (bounds[0] is None or value >= bounds[0])
                     and (bounds[1] is None or value <= bounds[1])

@@ -24,12 +24,12 @@ from fireclear.engine.index.boxes import (
     below,
     boxes,
 )
-from fireclear.engine.index.dimensions import Dimension, Ratio, Reading, Sum, Truth
+from fireclear.engine.index.dimensions import Dimension, Ratio, RowBatch, Sum, Truth
 from fireclear.engine.index.grid import Grid, Hit, IndexedBox
 from fireclear.engine.index.prefilter import Prefilter
 
 LEAF_SIZE = 1024  # boxes, of which one with a long list counts as several
-POPULAR = 8  # boxes that must ask for a peculiar dimension before it is worth a pass over the rows
+MIN_USES = 8  # boxes that must ask for a peculiar dimension before it is worth a pass over the rows
 
 Owner = TypeVar("Owner", bound=Hashable)
 Form = Literal["points", "between", "above", "below", "unbounded"]
@@ -38,14 +38,14 @@ Rank = tuple[Cut, int]
 Hits = dict[int, dict[Owner, None]]  # by place, the owners that may be true of a row; read only
 
 
-class Node:
+class TreeNode:
     """A leaf, or two halves that are divided at `middle` along `axis`."""
 
     def __init__(self, entries: Sequence[tuple[IndexedBox, int]] = (), axis: int = 0) -> None:
         self.weights = dict(entries)
         self.weight = sum(self.weights.values())
         self.grid: Grid | None = None  # built in one go when it is first needed
-        self.halves: list[Node] = []
+        self.halves: list[TreeNode] = []
         self.axis = axis
         self.middle: Rank = (START, 0)
 
@@ -53,13 +53,13 @@ class Node:
         """Along the axis on which the halves overlap least; of equal ones, each in its turn."""
         entries = list(self.weights)
         sample, axes = entries[:: len(entries) // 64 + 1], len(entries[0].sides)
-        turns = [(self.axis + turn) % axes for turn in range(axes)]
-        axis = self.axis = min(turns, key=lambda axis: _overlap(sample, axis))
+        rotated = [(self.axis + shift) % axes for shift in range(axes)]
+        axis = self.axis = min(rotated, key=lambda axis: _overlap(sample, axis))
         self.middle = sorted(_rank(entry, axis) for entry in sample)[len(sample) // 2]
         halves: list[list[tuple[IndexedBox, int]]] = [[], []]
         for item in self.weights.items():
             halves[_rank(item[0], axis) >= self.middle].append(item)
-        self.halves = [Node(half, axis + 1) for half in halves]
+        self.halves = [TreeNode(half, axis + 1) for half in halves]
         self.weights, self.weight, self.grid = {}, 0, None
 
 
@@ -80,10 +80,10 @@ class Tree:
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
-        self.root = Node()
+        self.root = TreeNode()
         self._leaves: list[IndexedBox] = []
         self._grid: Grid | None = None
-        self._outline: Sides = ()
+        self._bounds: Sides = ()
         exact = [at for at, (_, form) in enumerate(shape) if form == "points"]
         ranged = [at for at, (_, form) in enumerate(shape) if form not in ("points", "unbounded")]
         self._prefilter = Prefilter(exact[0], ranged[0]) if exact and ranged else None
@@ -110,7 +110,7 @@ class Tree:
             vars(parents[-1]).update(vars(parents[-1].halves[0]))
         self._grid = None
 
-    def _path(self, entry: IndexedBox) -> list[Node]:
+    def _path(self, entry: IndexedBox) -> list[TreeNode]:
         path = [node := self.root]
         while node.halves:
             path.append(node := node.halves[_rank(entry, node.axis) >= node.middle])
@@ -125,40 +125,40 @@ class Tree:
                 nodes += node.halves
                 if node.weights:
                     node.grid = node.grid or Grid(node.weights)
-                    self._leaves.append(IndexedBox(node.grid, node.grid.outline()))
+                    self._leaves.append(IndexedBox(node.grid, node.grid.bounds()))
             self._grid = Grid(self._leaves)
-            self._outline = self._grid.outline()
+            self._bounds = self._grid.bounds()
         return self._grid
 
-    def search(self, reading: Reading) -> Iterator[Iterable[Hit]]:
+    def search(self, batch: RowBatch) -> Iterator[Iterable[Hit]]:
         """The hits of each leaf that is asked."""
-        outlines = self.prepare()
-        for (dimension, _), ((low, high),) in zip(self.shape, self._outline, strict=True):
+        leaf_grid = self.prepare()
+        for (dimension, _), ((low, high),) in zip(self.shape, self._bounds, strict=True):
             if low != START:
-                extent = reading.extent(dimension)
+                extent = batch.extent(dimension)
                 if not extent or above(extent[1]) <= low or below(extent[0]) >= high:
                     return
-        columns = [reading.along(dimension) for dimension, _ in self.shape]
-        places = (
-            self._prefilter.passing(columns, reading.places) if self._prefilter else reading.places
+        columns = [batch.values_along(dimension) for dimension, _ in self.shape]
+        offsets = (
+            self._prefilter.passing(columns, batch.offsets) if self._prefilter else batch.offsets
         )
         if len(self._leaves) == 1:
-            yield self._leaves[0].owner.search(columns, places)
+            yield self._leaves[0].owner.search(columns, offsets)
             return
-        near = defaultdict(list)
-        for place, grids in outlines.search(columns, places):
+        offsets_by_leaf = defaultdict(list)
+        for offset, grids in leaf_grid.search(columns, offsets):
             for grid in grids:
-                near[grid].append(place)
-        for grid, some in near.items():
+                offsets_by_leaf[grid].append(offset)
+        for grid, some in offsets_by_leaf.items():
             yield grid.search(columns, some)
 
 
-class Index(Generic[Owner]):
+class ConditionIndex(Generic[Owner]):
     def __init__(self) -> None:
         self._trees: dict[Shape, Tree] = {}
         self._entries: dict[Owner, list[tuple[Tree, IndexedBox]]] = {}
-        self._asked: Counter[Dimension] = Counter()
-        self._peculiar: dict[Owner, list[Dimension]] = {}
+        self._uses: Counter[Dimension] = Counter()
+        self._with_constant: dict[Owner, list[Dimension]] = {}
         self._serials = count()
 
     def __contains__(self, owner: Owner) -> bool:
@@ -168,10 +168,12 @@ class Index(Generic[Owner]):
         found = boxes(condition)
         entries = self._entries[owner] = []
         for box in found:
-            if peculiar := [dimension for dimension in box if _is_peculiar(dimension)]:
-                self._peculiar.setdefault(owner, []).extend(peculiar)
-                self._asked.update(peculiar)
-                rare = {dimension for dimension in peculiar if self._asked[dimension] < POPULAR}
+            if with_constant := [dimension for dimension in box if _has_constant(dimension)]:
+                self._with_constant.setdefault(owner, []).extend(with_constant)
+                self._uses.update(with_constant)
+                rare = {
+                    dimension for dimension in with_constant if self._uses[dimension] < MIN_USES
+                }
                 box = {d: spans for d, spans in box.items() if d not in rare} or box
             shape = _shape(box)
             tree = self._trees.get(shape) or self._trees.setdefault(shape, Tree(shape))
@@ -184,33 +186,33 @@ class Index(Generic[Owner]):
             tree.remove(entry)
             if not tree.root.weights and not tree.root.halves:
                 del self._trees[tree.shape]
-        for dimension in self._peculiar.pop(owner, ()):
-            self._asked[dimension] -= 1
-            if not self._asked[dimension]:
-                del self._asked[dimension]
+        for dimension in self._with_constant.pop(owner, ()):
+            self._uses[dimension] -= 1
+            if not self._uses[dimension]:
+                del self._uses[dimension]
 
     def prepare(self) -> None:
         """Do now what the next search would have to."""
         for tree in self._trees.values():
             tree.prepare()
 
-    def search(self, reading: Reading) -> Hits[Owner]:
+    def search(self, batch: RowBatch) -> Hits[Owner]:
         found: Hits[Owner] = {}
         more: Hits[Owner] = defaultdict(dict)
-        for tree in self._trees.values() if reading.rows else ():
-            for hits in tree.search(reading):
-                for place, owners in hits:
-                    if found.setdefault(place, owners) is not owners:
-                        more[place].update(owners)
-        for place, owners in more.items():
-            found[place] = found[place] | owners
+        for tree in self._trees.values() if batch.rows else ():
+            for hits in tree.search(batch):
+                for offset, owners in hits:
+                    if found.setdefault(offset, owners) is not owners:
+                        more[offset].update(owners)
+        for offset, owners in more.items():
+            found[offset] = found[offset] | owners
         return found
 
 
 def shared_shapes(condition: Condition) -> frozenset[Shape]:
     """The shapes of its boxes, or none if it needs a dimension that others would not share."""
     found = boxes(condition)
-    if all(box and not any(map(_is_peculiar, box)) for box in found):
+    if all(box and not any(map(_has_constant, box)) for box in found):
         return frozenset(map(_shape, found))
     return frozenset()
 
@@ -228,15 +230,15 @@ def _form(spans: Spans) -> Form:
 
 
 @lru_cache(4096)
-def _is_peculiar(dimension: Dimension) -> bool:
+def _has_constant(dimension: Dimension) -> bool:
     """Whether it has a constant inside, so that each condition may have one of its own."""
     match dimension:
         case Cell():
             return False
         case Sum(parts):
-            return any(abs(factor) != 1 or _is_peculiar(term) for factor, term in parts)
+            return any(abs(factor) != 1 or _has_constant(term) for factor, term in parts)
         case Ratio(_, top, bottom):
-            return _is_peculiar(top) or _is_peculiar(bottom)
+            return _has_constant(top) or _has_constant(bottom)
         case Truth(condition):
             return any(isinstance(node, Constant | Like) for node in walk(condition))
         case _:
