@@ -73,7 +73,7 @@ def test_a_trigger_that_no_longer_fits_shows_an_error_and_keeps_its_alerts_until
     assert timeline.engine.errors == {}
 
 
-def test_the_states_of_an_unknown_or_disabled_trigger_lie_dormant_until_it_is_removed():
+def test_the_states_of_an_unknown_or_disabled_trigger_are_kept_until_it_is_removed():
     disabled = trigger(fire="price > 100", enabled=False)
     engine = Engine(schema_of(COLUMNS), [disabled], [Remembered("watch", "1", State.OPEN, 0)])
     finish(engine.load([engine.codec.encode({"id": 2, "price": 101})], 5, gap=True))

@@ -1,4 +1,4 @@
-"""The states of each trigger and row, and the moves between them."""
+"""The state of each trigger and row, and the transitions between states."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -21,20 +21,25 @@ _NONE: dict[Rule, Any] = {}
 
 
 class Alerts:
-    """Every state but CALM. Those of a trigger with no rule in force lie dormant."""
+    """Keeps every state except CALM.
+
+    A trigger that has no active rule, such as one in error, keeps its states in `inactive`, where
+    nothing changes them.
+    """
 
     def __init__(
         self, remembered: Iterable[Remembered], fail: Callable[[Rule, Exception], None]
     ) -> None:
         self.index: ConditionIndex[Rule] = ConditionIndex()
-        self.rules: dict[str, Rule] = {}  # in force, by trigger id
+        self.rules: dict[str, Rule] = {}  # the active ones, by trigger id
         self.inactive: dict[str, dict[Key, StateAndTime]] = {}
         self.by_key: dict[Key, dict[Rule, State]] = {}
         self.holds: Timers[tuple[str, Key]] = Timers()
         self.transitions: list[Transition] = []
         self.touched: set[Key] = set()
         self._fail = fail
-        # Most rows have one state, so they share its dict. One of that size is never changed.
+        # Most rows have only one state, so equal one-entry dicts are shared to save memory. A
+        # one-entry dict must therefore be replaced, never changed.
         self._single_state = lru_cache(1024)(lambda rule, state: {rule: state})
         for trigger_id, key, state, time in remembered:
             self.inactive.setdefault(trigger_id, {})[key] = State(state), time
@@ -61,7 +66,10 @@ class Alerts:
         rows: Mapping[Key, Row],
         reason: Reason,
     ) -> None:
-        """Try each row on its hits and on its own states. `rows` are as they were before."""
+        """Test each row against the index's candidates, and the rules that have a state for it.
+
+        `rows` are the rows before this change.
+        """
         keys, by_key = batch.keys, self.by_key
         if affected := [offset for offset in offsets if offset in hits or keys[offset] in by_key]:
             states = (hits.get(at, _NONE) | by_key.get(keys[at], _NONE) for at in affected)
@@ -77,7 +85,7 @@ class Alerts:
     def apply_conditions(
         self, batch: RowBatch, affected: Iterable[tuple[int, States]], reason: Reason
     ) -> list[int]:
-        """Move as the rows' values demand, and give the places at which an alert is left open."""
+        """Change states as the rows' values require. Return the offsets that have an open alert."""
         open_offsets = []
         keys, rows, all_values, times = batch.keys, batch.rows, batch.values, batch.times
         for offset, states in affected:
@@ -135,7 +143,7 @@ class Alerts:
     def cancel_hold(
         self, rule: Rule, key: Key, row: Row | None, now: Micros, reason: Reason
     ) -> None:
-        """For when nobody knows whether the condition has state_and_time. An evaluation starts it again."""
+        """Cancel a hold whose condition may have been interrupted. Evaluation starts it again."""
         self._move(rule, key, CALM if rule.states[key][0] is FIRING else OPEN, now, row, reason)
 
     def end(self, rule: Rule, key: Key, row: Row | None, now: Micros, reason: Reason) -> State:
@@ -145,7 +153,7 @@ class Alerts:
     def end_inactive(
         self, trigger: Trigger, last: Trigger, rows: dict[Key, Row], now: Micros
     ) -> None:
-        """`trigger` is deleted or disabled, and `last` is the revision that was in force."""
+        """End the states of a deleted or disabled `trigger`. `last` is its last active revision."""
         reason: Reason = "trigger_deleted" if trigger.deleted else "trigger_changed"
         for key, (state, _) in self.inactive.pop(trigger.id, {}).items():
             event = _closing_event(last, state)
@@ -156,7 +164,7 @@ class Alerts:
     def carry_over_inactive(
         self, trigger: Trigger, last: Trigger, rows: dict[Key, Row], now: Micros
     ) -> None:
-        """Repeat each state under a new revision. If that is fire_only, open alerts end here."""
+        """Record each state again under a new revision. If that is fire_only, open alerts CLEAR."""
         states = self.inactive.get(trigger.id, {})
         for key, (state, time) in states.items():
             event = _closing_event(last, state) if trigger.fire_only else None

@@ -39,10 +39,11 @@ class Engine:
     ) -> None:
         self.schema, self.codec, self.now = schema, Codec(schema), now
         self.rows: dict[Key, Row] = {}
-        self.errors: dict[str, str] = {}  # by trigger id; their alerts stay as they are
-        self.unfit: str | None = None  # the caller resets it
-        self._triggers: dict[str, Trigger] = {}  # in force, or in error
-        self._revising: dict[str, Trigger] = {}  # while `revise` runs
+        # By trigger id; the alerts of a trigger in error stay as they are.
+        self.errors: dict[str, str] = {}
+        self.unfit: str | None = None  # the latest bad value or repeated key; the caller resets it
+        self._triggers: dict[str, Trigger] = {}  # the active triggers, including those in error
+        self._revising: dict[str, Trigger] = {}  # the triggers that a running `revise` will install
         self._alerts = Alerts(remembered, self._fail)
         self._ages = AgeTimers()
         self.touched = self._alerts.touched  # changed rows with an open alert; the caller clears it
@@ -135,7 +136,10 @@ class Engine:
             self.change_log.append(LogEntry(rows, [self.now] * len(rows), (), self.now, gap=gap))
 
     def revise(self, triggers: Sequence[Trigger]) -> Slices:
-        """Create, edit and enable, all in the last slice. Steps and removals may come between."""
+        """Create, edit and enable triggers. All of them take effect together, in the last slice.
+
+        Steps and removals may come between the slices.
+        """
         revising = self._revising = {trigger.id: trigger for trigger in triggers}
         rules: dict[str, Rule] = {}
         errors: dict[str, str] = {}
@@ -147,7 +151,7 @@ class Engine:
                         rules[trigger.id] = rule
                 index.prepare()
                 yield
-            # A new rule is in the index by now, so steps also give it candidates.
+            # The new rules are already in the index, so steps between slices add candidates too.
             if not all(map(self._has_same_conditions, rules.values())):
                 for batch in self._scan(any(rule.age_limits for rule in rules.values())):
                     for offset, hit in index.search(batch).items():
@@ -175,8 +179,8 @@ class Engine:
         self._alerts.end_inactive(trigger, last, self.rows, self.now)
 
     def _read(self, rows: Sequence[Row], times: Sequence[Micros] = ()) -> RowBatch:
-        batch = self.codec.decode(rows, self._converted())
-        return RowBatch(rows, batch, times or [self.now] * len(rows))
+        decoded = self.codec.decode(rows, self._converted())
+        return RowBatch(rows, decoded, times or [self.now] * len(rows))
 
     def _converted(self) -> set[int]:
         return self._used_columns.keys() | (self.change_log.asked if self.change_log else ())
@@ -193,7 +197,7 @@ class Engine:
             self._alerts.evaluate(batch, rules, offsets, self.rows, reason)
 
     def _apply_one_row(self, found: SearchedBatch, offset: int) -> None:
-        """A step of one row, which mostly concerns nobody."""
+        """A fast path for a step of one row, which usually matches no trigger."""
         batch, rules = found
         key = batch.keys[offset]
         if key in self._alerts.by_key or offset in rules or self._ages.limits:
@@ -207,7 +211,10 @@ class Engine:
             self.unfit = f"in the row with key {_shown(batch.keys[offset])}: {problems}"
 
     def _scan(self, schedule_ages: bool) -> Iterator[RowBatch]:
-        """Each row as it is when its turn comes. If there is a new age, it gets its timer."""
+        """All rows in slices, each read at the time of its slice.
+
+        It can also set their age timers.
+        """
         for keys in chunks(tuple(self.rows), SLICE):
             rows = self._rows_of(keys)
             batch = self._read(rows)
@@ -216,14 +223,18 @@ class Engine:
             yield batch
 
     def _advance(self, time: Micros) -> None:
-        """Move the clock. Rows that come of age on the way are decoded together."""
+        """Move the clock, running the timers on the way.
+
+        Rows with a due age are decoded together.
+        """
         ages, holds = self._ages.timers, self._alerts.holds.heap
         if time < self.now:
             time = self.now
         if not (ages.heap and ages.heap[0][0] <= time) and not (holds and holds[0][0] <= time):
             self.now = time
             return
-        for keys in chunks([key for _, key in ages.take(time)], SLICE):  # some may be early
+        # First reset the timers that are due too early.
+        for keys in chunks([key for _, key in ages.take(time)], SLICE):
             batch = self._read(self._rows_of(keys))
             self._ages.schedule(batch, batch.offsets, self.now)
         while ages.heap and (due_rows := list(islice(ages.take(time), SLICE))):
@@ -297,7 +308,7 @@ class Engine:
         return old is not None and (old.condition, old.clear) == (rule.condition, rule.clear)
 
     def _install(self, trigger: Trigger, rule: Rule | None) -> None:
-        """Put a revision in force, or in error if it has no rule."""
+        """Make a revision the active one. With no rule, the trigger is in error."""
         alerts, last = self._alerts, self._triggers.get(trigger.id)
         same_conditions = rule is not None and self._has_same_conditions(rule)
         self._deactivate(trigger.id)
@@ -310,7 +321,7 @@ class Engine:
         existing = dict(rule.states)
         for key, (state, since) in existing.items():
             row = self.rows.get(key)
-            if row is None and self._loaded:  # it went while the state lay dormant
+            if row is None and self._loaded:  # it was deleted while the trigger was in error
                 alerts.end(rule, key, None, self.now, "row_deleted")
             elif state is not OPEN and not same_conditions:
                 alerts.cancel_hold(rule, key, row, self.now, "trigger_changed")

@@ -13,13 +13,13 @@ from fireclear.model.schema import Schema
 from fireclear.model.triggers import Trigger
 from fireclear.rows.codec import Key, Values
 
-StateAndTime = tuple[State, Micros]  # and since when
+StateAndTime = tuple[State, Micros]  # a state, and when it began
 
 _duration = lru_cache(duration)
 
 
 class Rule:
-    """A revision of a trigger that fits the schema. Its tests are compiled when first needed."""
+    """One revision of a trigger, checked against the schema. Its conditions are compiled lazily."""
 
     def __init__(self, trigger: Trigger, schema: Schema) -> None:
         self.trigger = trigger
@@ -30,7 +30,8 @@ class Rule:
         self.fire_after = _duration(trigger.fire_after)
         self.clear_after = _duration(trigger.clear_after)
         self.states: dict[Key, StateAndTime] = {}
-        # Unless it is in force, it only collects the rows that it will have to look at.
+        # While the rule is inactive, this collects the keys of rows that may match it, to be
+        # evaluated when it becomes active. It is None while the rule is active.
         self.candidates: dict[Key, None] | None = {}
 
     @cached_property

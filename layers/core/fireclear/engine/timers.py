@@ -1,4 +1,4 @@
-"""Things that come due on the source's clock: holds, and the turns of rows' ages."""
+"""Timers on the source's clock: for holds, and for comparisons with age()."""
 
 from bisect import bisect_right, insort
 from collections import Counter
@@ -24,7 +24,7 @@ class Timers(Generic[Name]):
 
     def __init__(self) -> None:
         self.dues: dict[Name, Micros] = {}
-        self.heap: list[tuple[Micros, Any]] = []  # also holds cancelled timers
+        self.heap: list[tuple[Micros, Any]] = []  # also contains cancelled timers
 
     def set(self, name: Name, due: Micros) -> None:
         if due < self.dues.get(name, NEVER):
@@ -42,7 +42,7 @@ class Timers(Generic[Name]):
         self.dues.pop(name, None)
 
     def take(self, time: Micros) -> Iterator[tuple[Micros, Name]]:
-        """End the timers that are due by then, in order."""
+        """Remove and yield the timers that are due by `time`, in order."""
         while self.heap and self.heap[0][0] <= time:
             entry = due, name = heappop(self.heap)
             if self.dues.get(name) == due:
@@ -51,9 +51,10 @@ class Timers(Generic[Name]):
 
 
 class AgeTimers:
-    """One timer for each row, no later than its next turn.
+    """One timer for each row, due no later than when the row reaches its next age limit.
 
-    A newer timestamp leaves the timer as it is, so one that comes due may be early.
+    To save work, a timer is not moved when its row gets a newer timestamp, so it can be due too
+    early.
     """
 
     def __init__(self) -> None:
@@ -85,7 +86,7 @@ class AgeTimers:
         dues = list(map(timers.dues.get, keys, repeat(NEVER)))
         for column, limits in self.limits.items():
             first = limits[0]
-            last = now - limits[-1]  # a row from then or before has no turn left
+            last = now - limits[-1]  # a row this old has passed every limit
             for key, moment, due in zip(keys, batch.columns[column][some], dues, strict=True):
                 if moment is not None and moment + first < due and moment > last:
                     timers.set(key, moment + limits[bisect_right(limits, now - moment)])

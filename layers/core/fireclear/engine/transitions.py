@@ -1,4 +1,4 @@
-"""What the engine says about one trigger and one row."""
+"""The engine's output: changes in the state of one trigger for one row."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class State(IntEnum):
     """Stored in the journal by number."""
 
     CALM = 0
-    FIRING = 1  # `fire` holds, and `fire_after` is running
+    FIRING = 1  # `fire` is true, and `fire_after` is running
     OPEN = 2
     CLEARING = 3  # still open; the row has recovered, and `clear_after` is running
 
@@ -29,7 +29,7 @@ class Transition(NamedTuple):
 
 
 class Remembered(NamedTuple):
-    """A state other than CALM, handed to a new engine so that it carries on."""
+    """A state other than CALM, from which a new engine carries on."""
 
     trigger_id: str
     key: Key

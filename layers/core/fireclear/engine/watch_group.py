@@ -29,7 +29,7 @@ LONG_ROW = 1_000  # characters; on a shorter row no filter's patterns take long
 _FEW_DELETED = 8
 
 Slices = Generator[None, None, None]
-Deleted = dict[int, Sequence[Key]]  # the keys that are deleted before the row at each place
+Deleted = dict[int, Sequence[Key]]  # the keys that are deleted before the row at each offset
 
 
 class WatchGroup(ABC):

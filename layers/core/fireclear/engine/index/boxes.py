@@ -1,7 +1,8 @@
-"""A condition as boxes: every row for which it is true lies in one, and few others do.
+"""Turns a condition into boxes, which contain every row that it is true for, and few others.
 
-A box gives, for some dimensions, the spans in which a row's value must lie. A span runs between
-two cuts, and a cut lies just below or just above a value, so cuts sort as plain tuples.
+A box has some dimensions, such as columns, and for each the spans in which a row's value must lie.
+A span runs between two cuts. A cut is a point just below or just above a value, written as a tuple
+so that cuts sort in order.
 """
 
 import re
@@ -30,11 +31,11 @@ from fireclear.engine.index.dimensions import SLACK, TINY, Dimension, Ratio, Sum
 Cut = tuple[Any, ...]
 Spans = tuple[tuple[Cut, Cut], ...]  # in order, and they do not overlap
 Box = dict[Dimension, Spans]
-Sides = tuple[Spans, ...]  # a box, once its dimensions are known
+Sides = tuple[Spans, ...]  # a box's spans, in the order of its tree's dimensions
 Parts = list[tuple[float, Term | None]]  # a sum of factor * term, where None stands for 1
 
 START, BOTTOM, TOP = (0,), (1,), (3,)  # NULL lies between START and BOTTOM
-MAX_BOXES = 32  # that an AND may multiply out to
+MAX_BOXES = 32  # the most that an AND of ORs expands to; more are merged
 
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _LITERAL_START = re.compile(r"(?:[^%_\\]|\\.)*", re.DOTALL)
@@ -49,7 +50,7 @@ def above(value: Any) -> Cut:
 
 
 def boxes(condition: Condition, negated: bool = False) -> list[Box]:
-    """Where the condition is TRUE or, if negated, FALSE."""
+    """The boxes for where the condition is TRUE or, if `negated`, where it is FALSE."""
     match condition:
         case Compare(operator, left, right):
             found = _compare(_OPPOSITE[operator] if negated else operator, left, right)
@@ -100,7 +101,7 @@ def _intersect(one: Box, other: Box) -> Box | None:
 
 
 def _bounding_box(some: list[Box]) -> Box:
-    """One box that holds them all."""
+    """One box that contains them all."""
     return {
         dimension: _covered([span for box in some for span in box[dimension]], times=1)
         for dimension in some[0]
@@ -109,7 +110,7 @@ def _bounding_box(some: list[Box]) -> Box:
 
 
 def _covered(spans: list[tuple[Cut, Cut]], times: int) -> Spans:
-    """What lies in at least so many of the spans."""
+    """The spans of the values that lie in at least `times` of these spans."""
     edges = sorted([(low, 1) for low, _ in spans] + [(high, -1) for _, high in spans])
     found, depth = [], 0
     for (cut, change), (following, _) in pairwise(edges):
@@ -165,7 +166,7 @@ def _compare(operator: str, left: Term, right: Term) -> list[Box] | None:
 
 
 def _compare_abs(operator: str, inside: Parts, limit: Parts) -> list[Box]:
-    """abs(inside) against a constant, whose negative is `limit`."""
+    """Compare abs(inside) with a constant. `limit` is that constant, negated."""
     sides = [inside + limit, [(-factor, term) for factor, term in inside] + limit]
     if operator[0] == ">":
         return _union(_where_positive(side, strict=False) for side in sides)
@@ -203,7 +204,7 @@ def _is_moderate(value: Any) -> bool:
 
 
 def _where_positive(parts: Parts, strict: bool) -> list[Box]:
-    """Where the sum of the parts may be above zero, or at it unless strict."""
+    """The boxes for where the sum of the parts may be above zero, or at zero unless `strict`."""
     constants = [factor for factor, term in parts if term is None]
     terms = [(factor, term) for factor, term in parts if term is not None]
     if not terms:

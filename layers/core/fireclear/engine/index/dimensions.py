@@ -1,4 +1,4 @@
-"""What the index can look up for a row: a term, or something derived that many conditions share."""
+"""The dimensions that the index searches: terms, and derived values that conditions share."""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -13,14 +13,15 @@ from fireclear.conditions.nodes import Age, Cell, Condition, Term
 from fireclear.conditions.predicate import predicate, value_of
 from fireclear.rows.codec import DecodedColumns, Row, Values
 
-# Rearranged terms round differently from the condition as written, though by far less than this
-# share of their size. Outside TINY..HUGE they may underflow or overflow, so nothing is ruled out.
+# A rearranged expression rounds differently from the condition as written, so bounds are widened by
+# SLACK times their size. A value outside TINY..HUGE may underflow or overflow, so its row is always
+# a candidate.
 SLACK = 1e-11
 TINY, HUGE = 1e-100, 1e100
 
 
 class Sum(Struct, frozen=True):
-    """No less than the sum of factor * term, however that is rounded."""
+    """The sum of factor * term, rounded up so that it is never below the condition's own result."""
 
     parts: tuple[tuple[float, Term], ...]
 
@@ -34,7 +35,7 @@ class Ratio(Struct, frozen=True):
 
 
 class Truth(Struct, frozen=True):
-    """Whether a condition that cannot be taken apart is true."""
+    """Whether a condition is true. It is used for one that cannot be turned into spans."""
 
     condition: Condition
 
@@ -45,7 +46,7 @@ _value_of, _predicate = lru_cache(4096)(value_of), lru_cache(4096)(predicate)
 
 
 class RowBatch:
-    """Decoded rows, each at its own time. A dimension is worked out once, for all of them."""
+    """Decoded rows, each with its time. A dimension's values are computed once for all rows."""
 
     def __init__(
         self, rows: Sequence[Row], decoded: DecodedColumns, times: Sequence[Micros]

@@ -1,4 +1,4 @@
-"""Which of a thousand boxes hold a row: one search and one AND of bit masks for each dimension."""
+"""Finds the boxes that contain a row, with one search and one bitwise AND for each dimension."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from fireclear.engine.index.boxes import BOTTOM, START, TOP, Cut, Sides, Spans, above, below
 
-Hit = tuple[int, dict[Any, None]]  # a row's place, and the owners of its boxes, which rows share
+Hit = tuple[int, dict[Any, None]]  # a row's offset, and its boxes' owners; rows share the dict
 
 
 class IndexedBox(Struct, eq=False, gc=False):
@@ -23,9 +23,10 @@ class IndexedBox(Struct, eq=False, gc=False):
 
 
 class Axis:
-    """The values at which spans end cut an axis into slots: NULL, a gap, a value, a gap, ...
+    """One dimension of a grid.
 
-    Each slot has a mask, with a bit for each box whose spans cover it.
+    The values at which spans end divide it into intervals: NULL, a gap, a value, a gap, and so on.
+    Each interval has a mask, with a bit for each box that covers it.
     """
 
     def __init__(self, sides: Sequence[Spans]) -> None:
@@ -38,7 +39,7 @@ class Axis:
         self.masks = list(accumulate(toggles[:-1], xor))
 
     def toggle(self, spans: Spans, bit: int) -> None:
-        """Put a box in, or take it out again."""
+        """Add a box's bit, or remove it if it is there."""
         vars(self).pop("_points", None)
         values, masks, ends = self.values, self.masks, set(_ends(spans))
         for value in ends:
@@ -67,21 +68,21 @@ class Axis:
 
     @cached_property
     def _points(self) -> dict[Any, int] | None:
-        """If the gaps are all alike, as with equalities, a hash can stand in for the search."""
+        """A dict to use in place of the search, if all gaps have one mask, as with equalities."""
         gaps = self.masks[1::2]
         if gaps.count(gaps[0]) < len(gaps):
             return None
         return dict(zip([None, *self.values], self.masks[::2], strict=True))
 
     def bounds(self) -> Spans:
-        """One span that holds them all."""
+        """One span that contains all of its boxes."""
         values, masks = self.values, self.masks
         low = START if masks[0] else BOTTOM if masks[1] else below(values[0])
         high = TOP if masks[-1] else above(values[-1]) if values else BOTTOM
         return ((low, high),)
 
     def _interval_at(self, cut: Cut) -> int:
-        """The one that starts at the cut."""
+        """The number of the interval that starts at the cut."""
         if len(cut) == 1:
             return 2 * len(self.values) + 2 if cut == TOP else int(cut == BOTTOM)
         return 2 * bisect_left(self.values, cut[1]) + 2 + int(cut[2])
@@ -108,7 +109,7 @@ class Grid:
         return tuple(axis.bounds() for axis in self._axes)
 
     def search(self, columns: list[list[Any]], offsets: Sequence[int]) -> Iterable[Hit]:
-        """Those of the places whose row lies in any box."""
+        """A hit for each of these rows that lies in any box."""
         masks = [self._used] * len(offsets)
         for axis, column in zip(self._axes, columns, strict=True):
             values = column if len(offsets) == len(column) else [column[p] for p in offsets]

@@ -1,4 +1,4 @@
-"""Rules out most rows with one hash, for boxes such as `symbol = 'X' AND price > 5`."""
+"""Rules out most rows with one dict lookup, for boxes such as `symbol = 'X' AND price > 5`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,10 @@ from fireclear.engine.index.boxes import Sides
 
 
 class Prefilter:
-    """For each value on the `exact` axis, bounds around its boxes on the `ranged` axis.
+    """For each value on the `exact` axis, the bounds of its boxes on the `ranged` axis.
 
-    Bounds only widen, until their last box goes. None is no bound.
+    Removing a box does not narrow the bounds; they are dropped with their last box. A bound of None
+    means unbounded.
     """
 
     def __init__(self, exact: int, ranged: int) -> None:

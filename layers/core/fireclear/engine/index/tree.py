@@ -1,8 +1,8 @@
-"""Finds, for each row of a batch, the owners of the boxes that it lies in.
+"""Finds, for each row of a batch, the owners (rules or watches) whose boxes contain it.
 
-Boxes of one shape (the same dimensions, each bounded in the same way) share a tree, whose leaves
-are grids of neighbours. Another grid, over the leaves' outlines, says which leaves to ask. A tree
-that lies beyond the batch's least and greatest values is not asked at all.
+Boxes of one shape (the same dimensions, each bounded in the same way) share a tree. Each leaf is a
+grid of boxes that lie close together, and another grid over the leaves' bounds finds the leaves to
+search. A tree is skipped if the batch's values all lie outside its bounds.
 """
 
 from collections import Counter, defaultdict
@@ -28,14 +28,16 @@ from fireclear.engine.index.dimensions import Dimension, Ratio, RowBatch, Sum, T
 from fireclear.engine.index.grid import Grid, Hit, IndexedBox
 from fireclear.engine.index.prefilter import Prefilter
 
-LEAF_SIZE = 1024  # boxes, of which one with a long list counts as several
-MIN_USES = 8  # boxes that must ask for a peculiar dimension before it is worth a pass over the rows
+LEAF_SIZE = 1024  # boxes; one with a long list of values counts as several
+# A dimension with a constant in it costs a pass over the rows, so it is used only once this many
+# boxes need it.
+MIN_USES = 8
 
 Owner = TypeVar("Owner", bound=Hashable)
 Form = Literal["points", "between", "above", "below", "unbounded"]
 Shape = tuple[tuple[Dimension, Form], ...]
 Rank = tuple[Cut, int]
-Hits = dict[int, dict[Owner, None]]  # by place, the owners that may be true of a row; read only
+Hits = dict[int, dict[Owner, None]]  # by offset, the owners that may match a row; read only
 
 
 class TreeNode:
@@ -50,7 +52,7 @@ class TreeNode:
         self.middle: Rank = (START, 0)
 
     def split(self) -> None:
-        """Along the axis on which the halves overlap least; of equal ones, each in its turn."""
+        """Split along the axis on which the halves overlap least. Equally good axes take turns."""
         entries = list(self.weights)
         sample, axes = entries[:: len(entries) // 64 + 1], len(entries[0].sides)
         rotated = [(self.axis + shift) % axes for shift in range(axes)]
@@ -69,7 +71,7 @@ def _rank(entry: IndexedBox, axis: int) -> Rank:
 
 
 def _overlap(entries: list[IndexedBox], axis: int) -> tuple[int, bool]:
-    """How many of the lower half reach into the upper, and whether they are all alike."""
+    """How many of the lower half overlap the upper half, and whether all spans are equal."""
     sides = sorted(entry.sides[axis] for entry in entries)
     half = len(sides) // 2
     return sum(spans[-1][1] > sides[half][0][0] for spans in sides[:half]), sides[0] == sides[-1]
@@ -131,7 +133,7 @@ class Tree:
         return self._grid
 
     def search(self, batch: RowBatch) -> Iterator[Iterable[Hit]]:
-        """The hits of each leaf that is asked."""
+        """The hits from each leaf that is searched."""
         leaf_grid = self.prepare()
         for (dimension, _), ((low, high),) in zip(self.shape, self._bounds, strict=True):
             if low != START:
@@ -192,7 +194,7 @@ class ConditionIndex(Generic[Owner]):
                 del self._uses[dimension]
 
     def prepare(self) -> None:
-        """Do now what the next search would have to."""
+        """Build the grids now, so that the next search does not have to."""
         for tree in self._trees.values():
             tree.prepare()
 
@@ -231,7 +233,7 @@ def _form(spans: Spans) -> Form:
 
 @lru_cache(4096)
 def _has_constant(dimension: Dimension) -> bool:
-    """Whether it has a constant inside, so that each condition may have one of its own."""
+    """Whether it contains a constant, which makes other conditions unlikely to share it."""
     match dimension:
         case Cell():
             return False
