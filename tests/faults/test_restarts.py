@@ -193,7 +193,7 @@ def test_reading_stops_while_aws_is_slow_and_nothing_is_lost(stack, aws, view):
     aws.refuses = lambda operation: operation == "TransactWriteItems"
     for start in range(0, 100_000, 1_000):
         view.commit(*({"id": id, "price": 101} for id in range(start, start + 1_000)))
-    stalled = until(lambda: ((s := stack.get("/sources/prices"))["lag"] or 0) > 3 and s)
+    stalled = until(lambda: (s := stack.get("/sources/prices"))["error"] and s["lag"] > 3 and s)
     assert "waiting for AWS" in stalled["error"]
     assert stalled["rows"] < 50_000
     aws.refuses = lambda operation: False
@@ -247,8 +247,9 @@ def test_a_new_configuration_alone_does_not_end_an_outage(stack, server, view, r
 
 
 def test_a_task_that_cannot_reach_aws_is_not_healthy(aws, aws_endpoint, tmp_path):
+    deployment = Deployment(tmp_path, aws.url)
     aws.refuses = lambda operation: True
-    with Deployment(tmp_path, aws.url) as deployment:
+    with deployment:
         task = deployment.tasks[0]
         until(lambda: task.status == "starting")
         assert deployment.http.get(task.url("/health")).status_code == 503

@@ -106,3 +106,10 @@ def test_unchecked_saves_a_source_that_cannot_be_described(api):
     assert api.get("/sources/more/triggers/a")["status"] == "pending"
     problem = api.post("/sources/more/triggers", 409, name="b", fire="any > 1")
     assert "not known yet" in problem["detail"]
+
+
+def test_it_repairs_a_source_whose_secret_was_deleted(api, parts, store):
+    parts.backend.secrets.delete(store.sources.get("trades").config.secret)
+    [updated] = send(api, {"sources": {"trades": TRADES}})["updated"]
+    assert (updated["name"], updated["fields"]) == ("trades", ["url"])
+    assert store.sources.unseal(store.sources.get("trades").config).url == TRADES["url"]

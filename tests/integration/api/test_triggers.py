@@ -192,3 +192,29 @@ def test_the_limits_on_conditions_hold(api):
     assert "32" in api.put(BIG, 422, fire=nested(34))["detail"]
     assert "10,000" in api.put(BIG, 422, fire={"id": {"_in": [1] * 10_001}})["detail"]
     assert "64" in api.put(BIG, 422, fire=f"symbol = '{'x' * 70_000}'")["detail"]
+
+
+def test_twelve_clients_can_change_one_trigger_at_once(api):
+    api.put(BIG, fire=FIRE, webhook=HOOK)
+
+    def patch(n):
+        change = {"webhook": f"{HOOK}{n}"} if n % 2 else {"labels": {"n": str(n)}}
+        return api.patch(BIG, 200, **change)["revision"]
+
+    with ThreadPoolExecutor(12) as threads:
+        assert sorted(threads.map(patch, range(36))) == list(range(2, 38))
+
+
+def test_a_trigger_that_changes_between_two_reads_of_an_edit_is_read_again(api, monkeypatch):
+    api.put(BIG, fire=FIRE)
+    triggers = api.runtime.store.triggers
+    get_many = triggers.get_many
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(triggers, "get_many", get_many)
+        api.patch(BIG, fire_after="5s")
+        return get_many(*arguments)
+
+    monkeypatch.setattr(triggers, "get_many", overtaken)
+    patched = api.patch(BIG, 200, clear_after="7s")
+    assert (patched["revision"], patched["fire_after"], patched["clear_after"]) == (3, "5s", "7s")

@@ -77,9 +77,9 @@ def test_after_a_restart_the_alerts_are_never_shown_as_none(inside, monkeypatch)
 
         may_recover, recover = threading.Event(), runner.Committer
 
-        def slowly(store, name, *rest):
-            assert name != "prices" or may_recover.wait(30)
-            return recover(store, name, *rest)
+        def slowly(runtime, journal, lock):
+            assert journal.source != "prices" or may_recover.wait(30)
+            return recover(runtime, journal, lock)
 
         monkeypatch.setattr(runner, "Committer", slowly)
         database.refusing = True

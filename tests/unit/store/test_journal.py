@@ -21,14 +21,16 @@ def opened(store, term):
 
 
 @pytest.mark.parametrize("seed", range(2))
-async def test_recovery_gives_the_ledger_that_was_committed(monkeypatch, seed, store, table):
+async def test_recovery_gives_the_ledger_that_was_committed(
+    runtime, monkeypatch, seed, store, table
+):
     monkeypatch.setattr(journal, "_PART_BYTES", 400)
     monkeypatch.setattr(ledger, "_LEAST_CHECKPOINT_WEIGHT", 150)
     chance, timeline = random.Random(seed), Timeline(fire="price > 100", clear_after="2s")
     timeline.revise("slow", fire="price > 50", fire_after="2s")
     before = ledger.Ledger("prices")
     for term in range(20):
-        recovered = committer.Committer(store, "prices", term, asyncio.Lock())
+        recovered = committer.Committer(runtime, opened(store, term), asyncio.Lock())
         now = recovered.ledger
         assert (now.records, now.sequence) == (before.records, before.sequence)
         for id in chance.choices(range(12), k=chance.randint(1, 8)):
@@ -36,7 +38,7 @@ async def test_recovery_gives_the_ledger_that_was_committed(monkeypatch, seed, s
             timeline.set(id=id, price=chance.choice([0, 60, 101]), desk=chance.randbytes(40).hex())
             now.enter(timeline.transitions, timeline.engine.codec)
         recovered.close()
-        await recovered.run(lambda why: None)
+        await recovered.run(lambda error: None, lambda head: None)
         before = now
     kept = [item for each in items.shards("journal#prices") for item in table.query(each)]
     assert any(item.get("parts", 1) > 1 for item in kept)

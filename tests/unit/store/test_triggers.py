@@ -1,6 +1,10 @@
 import json
+import random
 from dataclasses import replace
 
+import pytest
+
+from fireclear.backends.table import Put, Update
 from fireclear.delivery import formats
 from fireclear.engine.transitions import State, Transition
 from fireclear.model.destinations import Destination, DestinationSpec
@@ -37,3 +41,29 @@ def test_a_message_gives_the_rule_of_its_own_trigger_not_of_a_namesake(store):
     store.alerts.record("prices", ledger.changes)
     [delivery], _ = store.history.page(["prices"], None, None, None, 1, None, False)
     assert "Fires when price &gt; 1" in json.loads(formats.body(store, slack, delivery))["text"]
+
+
+@pytest.mark.parametrize("as_released", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_snapshot_has_the_triggers_as_they_were_at_any_change(store, table, seed, as_released):
+    chance, present, history = random.Random(seed), {}, [[]]
+    for number in range(1, 40):
+        name = chance.choice("abcd")
+        old = present.pop(name, None)
+        fields = {"deleted": chance.random() < 0.3} if old else {"name": name, "id": str(number)}
+        if not (new := save(store, old, fire=f"price > {number}", **fields)).deleted:
+            present[name] = new
+        history.append(sorted(present.values(), key=lambda each: each.change))
+        if as_released:
+            table.write(
+                [Update((f"changes#prices#{number % 8}", f"{number:018}"), {"replaces": None})]
+            )
+    for change, expected in enumerate(history):
+        assert sorted(store.triggers.snapshot("prices", change), key=lambda t: t.change) == expected
+
+
+def test_a_record_with_a_field_from_a_later_release_is_read(store, table):
+    saved = save(store, fire="price > 1")
+    [item] = [each for shard in range(8) for each in table.query(f"triggers#prices#{shard}")]
+    table.write([Put(item | {"body": json.dumps(json.loads(item["body"]) | {"later": 1})})])
+    assert store.triggers.get("prices", saved.name) == saved

@@ -55,6 +55,7 @@ class Bus(Protocol):
 
 
 class Backend(NamedTuple):
+    name: str  # for messages
     table: Table
     queues: Queues
     secrets: Secrets

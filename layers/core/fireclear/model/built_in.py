@@ -1,6 +1,7 @@
 """The two sources that fireclear provides itself."""
 
 from fireclear.model.schema import Column, Schema, Type
+from fireclear.model.sources import SourceConfig
 
 SOURCES = "fireclear_sources"
 SOURCES_SCHEMA = Schema(
@@ -29,4 +30,5 @@ ALERTS_SCHEMA = Schema(
     key_width=1,
 )
 
+BUILT_IN_CONFIG = SourceConfig.model_construct(type="built-in", url="")
 BUILT_IN = {ALERTS: ALERTS_SCHEMA, SOURCES: SOURCES_SCHEMA}

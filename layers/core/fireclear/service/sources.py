@@ -1,6 +1,6 @@
 """Sources as callers see them: the built-in ones too, with their columns and status."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Literal
@@ -16,7 +16,7 @@ from fireclear.model.sources import CONFIGS, SourceConfig
 from fireclear.retry import polls
 from fireclear.runtime import Runtime
 from fireclear.store.sources import SourceRecord
-from fireclear.store.status import NO_TASK, Status
+from fireclear.store.status import NO_TASK, Ending, Status
 from fireclear.store.store import Store
 
 _DESCRIBE_SECONDS = 12.0  # with the writes and the wait for arming, under API Gateway's 30 s
@@ -115,11 +115,34 @@ def find(store: Store, name: str) -> SourceDetails:
 
 
 def ever(store: Store, name: str | None) -> list[str]:
-    """Every source that can have a history, removed ones too; or only the one named."""
+    """Every source that there has been, or only the one named."""
     names = sorted({SOURCES, *(source.name for source in store.sources.read()[0])})
     if name and name not in names:
         raise NotFound(no_such("source", name, names))
     return [name] if name else names
+
+
+def with_alerts(store: Store, name: str | None) -> list[str]:
+    """The sources that can have open alerts, or only the one named."""
+    return ever(store, name) if name else _listed(store, lambda ending: False)
+
+
+def with_events(runtime: Runtime, name: str | None) -> list[str]:
+    """The sources that can have events in history, or only the one named."""
+    if name:
+        return ever(runtime.store, name)
+    return _listed(runtime.store, lambda ending: ending.history_until > runtime.now())
+
+
+def _listed(store: Store, keep_ended: Callable[[Ending], bool]) -> list[str]:
+    """Each source costs a list several queries, so those that have ended are left out."""
+    names, sources = {SOURCES}, store.sources.read()[0]
+    statuses = {} if all(map(_exists, sources)) else store.statuses.stored()
+    for source in sources:
+        status = statuses.get(source.name, Status())
+        if not (status.ended and status.has_ended(source)) or keep_ended(status.ended):
+            names.add(source.name)
+    return sorted(names)
 
 
 def refuse_reserved(name: str) -> None:

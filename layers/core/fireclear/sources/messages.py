@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,6 +13,9 @@ from fireclear.model.sources import SourceConfig
 from fireclear.rows.codec import Key, Row, Step
 
 Config = TypeVar("Config", bound=SourceConfig)
+# What to keep of the log for sources that may share it and are not connected: all of it while they
+# are starting, or a limited amount while they wait for a repair.
+Retention = Literal["all", "limited"] | None
 Position = str  # only the kind of source that wrote it can read it
 
 
@@ -21,7 +24,7 @@ def digest(*parts: object) -> str:
     return blake2b(msgspec.json.encode(parts), digest_size=6).hexdigest()
 
 
-@dataclass
+@dataclass(eq=False)
 class Cursor(Generic[Config]):
     """How far one source has got. The stream task keeps it current, and `follow` only reads it."""
 
@@ -29,8 +32,7 @@ class Cursor(Generic[Config]):
     config: Config
     position: Position | None = None  # everything up to here has been evaluated
     committed: Position | None = None  # everything up to here is stored, and may be acknowledged
-    # Acknowledge nothing, because a source that is still recovering may need the same log.
-    retain_log: bool = False
+    retain_log: Retention = None
     has_rows: bool = False  # the rows at `position` are in memory, so a resume needs no load
     time: Micros = 0  # what the source's clock showed at `position`
 

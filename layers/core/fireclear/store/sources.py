@@ -139,9 +139,9 @@ class Sources:
         }
 
     def finish(self, job: SourceJob) -> None:
-        """Delete a job and its secret."""
-        self._items.write(Delete(_job_key(job)))
+        """The secret goes first, so that the job remains for as long as anything is left to do."""
         self._secrets.delete(job.config.secret)
+        self._items.write(Delete(_job_key(job)))
 
     def _seal(self, name: str, config: SourceConfig) -> SealedConfig:
         secret = f"{self._stack}/sources/{name}-{uuid4().hex[:12]}"

@@ -5,14 +5,23 @@ from typing import Literal
 import msgspec
 
 from fireclear.backends.table import Put
-from fireclear.clock import Micros
+from fireclear.clock import DAY, Micros
 from fireclear.model.schema import Schema
 from fireclear.store.items import Items, keyed
 from fireclear.store.lease import Lease
+from fireclear.store.sources import SourceRecord
 
 NO_TASK = "no stream task is running"
 
 _PARTITION = "status"
+_DELIVERY_DAYS = 30  # an event starts to expire only once it is settled
+
+
+class Ending(msgspec.Struct):
+    """A removed source has sent its last CLEAR."""
+
+    change: int  # the length of its log of trigger changes then
+    history_until: Micros  # when its last event will have expired
 
 
 class Status(msgspec.Struct, omit_defaults=True):
@@ -27,6 +36,11 @@ class Status(msgspec.Struct, omit_defaults=True):
     retained_bytes: int | None = None
     triggers_in_error: int = 0
     trigger_error: str | None = None  # the name and the cause of one of them
+    group: str | None = None  # the log that it was last read from
+    ended: Ending | None = None
+
+    def has_ended(self, source: SourceRecord) -> bool:
+        return bool(self.ended and not source.config and self.ended.change == source.changes)
 
 
 class Statuses:
@@ -36,6 +50,10 @@ class Statuses:
     def save(self, source: str, status: Status) -> None:
         body = msgspec.json.encode(status).decode()
         self._items.write(Put(keyed((_PARTITION, source), body=body)))
+
+    def ending(self, change: int, had_events: bool) -> Ending:
+        days = self._items.history_days + _DELIVERY_DAYS
+        return Ending(change, self._items.now() + days * DAY if had_events else 0)
 
     def stored(self) -> dict[str, Status]:
         items = self._items.query(_PARTITION)

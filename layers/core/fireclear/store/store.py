@@ -25,6 +25,7 @@ from fireclear.store.triggers import Triggers
 
 class Store:
     def __init__(self, backend: Backend, settings: Settings, now: Clock = clock.now) -> None:
+        self.name = backend.name
         items = Items(backend.table, settings.history_days, now)
         self.sources = Sources(items, backend.secrets, settings.stack)
         self.triggers = Triggers(items)

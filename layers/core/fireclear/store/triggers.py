@@ -58,7 +58,7 @@ class Triggers:
         return [trigger for trigger, _ in found if trigger.id not in gone]
 
     def snapshot(self, source: str, change: int) -> list[Trigger]:
-        """The triggers as they were after this change, in the order of their changes.
+        """The triggers as they were after this change.
 
         It reads today's triggers and undoes the later changes, so older history costs nothing.
         """

@@ -1,15 +1,16 @@
-"""Commit, then publish, for one source. Whatever piles up meanwhile goes in the next commit."""
+"""Commit, then publish, for one source. Changes that arrive meanwhile go in the next commit."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from fireclear.clock import Micros
+from fireclear.clock import MAX_SKEW, Micros
+from fireclear.runtime import Runtime
+from fireclear.store.journal import Head, Journal
 from fireclear.store.journal_entries import Entry
-from fireclear.store.store import Store
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.publishing import publish
 from fireclear.stream.retry import Report, with_retries
@@ -19,30 +20,29 @@ _MOST_CHANGES, _MOST_BYTES = 10_000, 16_000_000  # uncommitted; beyond these the
 
 
 class Committer:
-    """Its owner changes `ledger`, `position`, `time` and `change` together, in `changing`."""
+    """Its owner changes `ledger`, `position`, `time` and `change` together, inside `changing`."""
 
-    def __init__(self, store: Store, source: str, term: int, lock: asyncio.Lock) -> None:
-        """Recover. This blocks, and raises Fenced if a later term has begun."""
-        self._store, self.journal = store, store.journals.writer(source, term)
-        self.journal.open()
-        self.ledger = Ledger(source)
+    def __init__(self, runtime: Runtime, journal: Journal, lock: asyncio.Lock) -> None:
+        """Recover from a journal that has just been opened. This blocks."""
+        self._store, self.journal, self._lock = runtime.store, journal, lock
+        self.ledger = Ledger(journal.source)
         self._unfinished: list[tuple[int, Entry]] = []
-        head = self.journal.head
-        for number, entry in self.journal.entries():
+        head, now = journal.head, runtime.now()
+        for number, entry in journal.entries():
             self.ledger.replay(entry)
             if number > head.done:
                 self._unfinished.append((number, entry))
         self.ledger.sequence = head.sequence
         self.position, self.change = head.position, head.change
-        self.time: Micros = head.time
+        # The clock never goes back, so one that was stored far in the future would stop all holds.
+        self.time: Micros = now if head.time > now + MAX_SKEW else head.time
         self._wanted, self._cut = asyncio.Event(), asyncio.Event()
         self._closing = False
-        self._lock = lock
         self._failure: BaseException | None = None
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
-        """No commit splits what is done in here, and none follows if it is left half done."""
+        """What is done in here goes into one commit. If it raises, nothing more is committed."""
         async with self._lock:
             try:
                 yield
@@ -58,12 +58,13 @@ class Committer:
         self._closing = True
         self._wanted.set()
 
-    async def room(self) -> None:
+    async def wait_for_room(self) -> None:
         while len(self.ledger.changes) > _MOST_CHANGES or self.ledger.bytes > _MOST_BYTES:
             self._cut.clear()
             await self._cut.wait()
 
-    async def run(self, report: Report) -> None:
+    async def run(self, report: Report, on_commit: Callable[[Head], None]) -> None:
+        """Raises Fenced."""
         journal = self.journal
         while self._unfinished:
             await publish(self._store, journal.source, *self._unfinished.pop(0), report)
@@ -74,21 +75,12 @@ class Committer:
                 if self._failure:
                     raise RuntimeError("a step was left half done") from self._failure
                 entry = self.ledger.cut()
-                new = replace(
-                    old,
-                    entry=old.entry + bool(entry),
-                    base=old.entry + 1 if entry and entry.checkpoint is not None else old.base,
-                    done=old.entry,
-                    sequence=self.ledger.sequence,
-                    change=self.change,
-                    armed=old.change if entry else self.change,
-                    position=self.position,
-                    time=self.time,
-                )
+                new = self._next_head(old, entry)
             self._cut.set()
             if new != old:
                 new = replace(new, turn=old.turn + 1)
                 await with_retries(partial(journal.commit, new, entry), report)
+                on_commit(new)
             if entry:
                 await publish(self._store, journal.source, new.entry, entry, report)
             if new.base > old.base:
@@ -99,3 +91,16 @@ class Committer:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_IDLE_SECONDS):
                         await self._wanted.wait()
+
+    def _next_head(self, old: Head, entry: Entry | None) -> Head:
+        return replace(
+            old,
+            entry=old.entry + bool(entry),
+            base=old.entry + 1 if entry and entry.checkpoint is not None else old.base,
+            done=old.entry,
+            sequence=self.ledger.sequence,
+            change=self.change,
+            armed=old.change if entry else self.change,
+            position=self.position,
+            time=self.time,
+        )

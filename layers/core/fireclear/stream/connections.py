@@ -1,112 +1,145 @@
-"""Keeps sources connected, and runs the jobs that need a connection."""
+"""Keeps each group of sources connected, and says when its server may drop its log."""
 
 import asyncio
-import logging
-from collections.abc import Sequence
-from contextlib import aclosing
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import aclosing, suppress
+from typing import Any, NamedTuple
 
 from fireclear.errors import FireclearError
 from fireclear.model.sources import SourceConfig
 from fireclear.retry import backoff
-from fireclear.runtime import Runtime
-from fireclear.sources.messages import Cursor, Down, Live, Message
-from fireclear.sources.protocol import SourceType
-from fireclear.sources.registry import SOURCE_TYPES
-from fireclear.store.sources import Description, SourceJob
-from fireclear.stream.retry import with_retries
+from fireclear.sources.messages import Cursor, Down, Live, Message, Retention
+from fireclear.sources.registry import Registry
+from fireclear.stream.cancelling import cancel
+from fireclear.stream.health import explain
 from fireclear.stream.runner import Runner
 
-log = logging.getLogger(__name__)
-
 _FIRST_WAIT, _LONGEST_WAIT = 0.2, 4
-_LONGEST_JOB_WAIT = 600
+
+Members = dict[Runner, Cursor[Any]]
 
 
-def _kind(config: SourceConfig) -> SourceType[Any]:
-    return SOURCE_TYPES[config.type]
+class Group(NamedTuple):
+    """The sources that share a connection: those with one log, or a single source with none."""
+
+    type: str
+    log: str | None
+    source: str | None = None
 
 
-def group(cursor: Cursor[Any]) -> tuple[str, str]:
-    """Sources with the same group share a connection."""
-    try:
-        shared = _kind(cursor.config).group(cursor.config)
-    except FireclearError:  # alone, where `follow` will say what is wrong with it
-        shared = None
-    return (cursor.config.type, shared) if shared else ("", cursor.name)
+class _Connection(NamedTuple):
+    members: Members | None  # None while it is closing
+    task: asyncio.Task[None]
 
 
-async def follow(runtime: Runtime, runners: Sequence[Runner]) -> None:
-    """Feed one group's runners until cancelled."""
-    by_name = {runner.name: runner for runner in runners}
-    cursors = [runner.cursor for runner in runners if runner.cursor]
-    pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
+class Connections:
+    def __init__(self, types: Registry, stack: str, on_closed: Callable[[], None]) -> None:
+        self._types, self._stack, self._on_closed = types, stack, on_closed
+        self._connections: dict[Group, _Connection] = {}
+        self._wanted: dict[Group, Members] = {}
+        self._groups: dict[Cursor[Any], Group] = {}
+        self._unready: list[Runner] = []
 
-    async def hand_over(message: Message) -> None:
-        runner = by_name[message.source]
-        await asyncio.shield(runner.handle(message))  # a step is never left half done
-        await runner.committer.room()
+    def group(self, name: str, config: SourceConfig) -> Group:
+        with suppress(FireclearError):  # then it is alone, and `follow` will say what is wrong
+            if log := self._types[config.type].group(config):
+                return Group(config.type, log)
+        return Group(config.type, None, name)
 
-    while True:
+    def update(self, runners: Iterable[Runner], cut_off: str | None = None) -> None:
+        """Open and close connections to match the runners. It never waits.
+
+        `cut_off` says why this task should let go of every log, since each serves one reader.
+        """
+        self._sort(runners)
+        for group, (members, task) in list(self._connections.items()):
+            if task.done():
+                del self._connections[group]
+            elif members and (members != self._wanted.get(group) or (cut_off and group.log)):
+                self._start(group, None, self._close(task, members, cut_off))
+        for group, members in self._wanted.items():
+            if group not in self._connections and not (cut_off and group.log):
+                self._start(group, members, self._follow(group, members))
+            # A closing connection lacks the members that have just joined, so it keeps retaining.
+            if self._is_settled(group):
+                retention = self._retention(group)
+                for runner, cursor in members.items():
+                    runner.status.group, cursor.retain_log = group.log, retention
+
+    def members(self, group: Group) -> list[Cursor[Any]] | None:
+        """Every source in a group, or None while that is not certain."""
+        if self._is_settled(group) and not self._retention(group):
+            return list(self._wanted.get(group, {}).values())
+        return None
+
+    async def close(self) -> None:
+        await cancel(task for members, task in self._connections.values() if members)
+        await asyncio.gather(
+            *(task for _, task in self._connections.values()), return_exceptions=True
+        )
+
+    def _sort(self, runners: Iterable[Runner]) -> None:
+        known, self._groups = self._groups, {}
+        self._wanted, self._unready = defaultdict(dict), []
         for runner in runners:
-            await runner.connecting()
-        reason = "the source ended the connection"
-        try:
-            async with aclosing(
-                _kind(cursors[0].config).follow(cursors, runtime.settings.stack)
-            ) as feed:
-                async for message in feed:
-                    await hand_over(message)
-                    if isinstance(message, Live):
-                        pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
-                    del message  # a load is large
-        except Exception as error:
-            reason = explain(error)
-        for name in by_name:
-            await hand_over(Down(name, reason))
-        await asyncio.sleep(next(pauses))
-
-
-async def run_job(runtime: Runtime, job: SourceJob, cursors: Sequence[Cursor[Any]]) -> None:
-    """`cursors` are those of all present sources.
-
-    It never gives up: a database that comes back would keep its log for an abandoned slot.
-    """
-    for pause in backoff(_FIRST_WAIT, _LONGEST_JOB_WAIT):
-        try:
-            config = await asyncio.to_thread(runtime.store.sources.unseal, job.config)
-            if job.kind == "describe":
-                await _describe(runtime, job, config)
+            if cursor := runner.cursor:
+                group = known.get(cursor) or self.group(runner.name, cursor.config)
+                self._groups[cursor] = group
+                self._wanted[group][runner] = cursor
             else:
-                await _release(runtime, job, config, cursors)
-            return
-        except Exception as error:
-            text = "Could not %s source %s; trying again in %.1f s: %s"
-            log.warning(text, job.kind, job.name, pause, explain(error))
-        await asyncio.sleep(pause)
+                self._unready.append(runner)
 
+    def _is_settled(self, group: Group) -> bool:
+        connection = self._connections.get(group)
+        return not connection or connection.members is not None
 
-async def _release(
-    runtime: Runtime, job: SourceJob, config: SourceConfig, cursors: Sequence[Cursor[Any]]
-) -> None:
-    gone = Cursor(job.name, config)
-    others = [cursor for cursor in cursors if group(cursor) == group(gone)]
-    await _kind(config).release(gone, others, runtime.settings.stack)
-    await with_retries(partial(runtime.store.sources.finish, job))
+    def _retention(self, group: Group) -> Retention:
+        """How much of a group's log to keep for sources that are not connected yet."""
+        sealed = {each: each.source.config for each in self._unready if group.log}
+        alike = [each for each, config in sealed.items() if config and config.type == group.type]
+        if any(not each.is_broken for each in alike):  # its group is not known until it is ready
+            return "all"
+        return "limited" if any(each.status.group == group.log for each in alike) else None
 
+    def _start(
+        self, group: Group, members: Members | None, work: Coroutine[Any, Any, None]
+    ) -> None:
+        task = asyncio.create_task(work)
+        task.add_done_callback(lambda _: self._on_closed())
+        self._connections[group] = _Connection(members, task)
 
-async def _describe(runtime: Runtime, job: SourceJob, config: SourceConfig) -> None:
-    try:
-        answer = Description(await _kind(config).describe(job.name, config))
-    except Exception as error:
-        answer = Description(error=explain(error))
-    await with_retries(partial(runtime.store.sources.answer, job, answer))
+    async def _close(self, task: asyncio.Task[None], members: Members, reason: str | None) -> None:
+        await cancel([task])
+        for runner, cursor in members.items() if reason else ():
+            await runner.handle(cursor, Down(runner.name, str(reason)))
 
+    async def _follow(self, group: Group, members: Members) -> None:
+        by_name = {runner.name: runner for runner in members}
+        pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
 
-def explain(error: Exception) -> str:
-    """Only our own messages are known to hold no password."""
-    if isinstance(error, FireclearError):
-        return str(error)
-    log.error("Unexpected failure", exc_info=error)
-    return f"unexpected {type(error).__name__}; see the stream task's log"
+        async def hand_over(message: Message) -> None:
+            runner = by_name[message.source]
+            await asyncio.shield(runner.handle(members[runner], message))
+            await runner.wait_for_room()
+
+        while True:
+            for runner, cursor in members.items():
+                await runner.connecting(cursor)
+            reason = "the source ended the connection"
+            try:
+                feed = self._types[group.type].follow(list(members.values()), self._stack)
+                async with aclosing(feed):
+                    async for message in feed:
+                        await hand_over(message)
+                        if isinstance(message, Live):
+                            pauses = backoff(_FIRST_WAIT, _LONGEST_WAIT)
+                        del message  # a load is large
+            except Exception as error:
+                # psycopg can turn a cancel into an error of its own, which is no outage.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    return
+                reason = explain(error)
+            for name in by_name:
+                await hand_over(Down(name, reason))
+            await asyncio.sleep(next(pauses))

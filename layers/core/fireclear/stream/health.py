@@ -1,85 +1,91 @@
-"""Sources' statuses: stored for the API, and followed as the source `fireclear_sources`."""
+"""One source's status. Each kind of fault has its own field, so that none erases another."""
 
-import asyncio
-import time
+import logging
 from collections.abc import Mapping
-from functools import partial
 
-from msgspec.structs import replace
+from fireclear.clock import Micros
+from fireclear.engine.engine import Engine
+from fireclear.errors import FireclearError, SecretMissing, StoreError
+from fireclear.model.triggers import Trigger
+from fireclear.runtime import Runtime
+from fireclear.store.sources import SealedConfig
+from fireclear.store.status import Status
+from fireclear.stream.retry import is_permanent
 
-from fireclear import clock
-from fireclear.model.built_in import SOURCES, SOURCES_SCHEMA
-from fireclear.rows.codec import Codec, Row, Step
-from fireclear.sources.messages import Described, Live, Load, Steps
-from fireclear.store.status import Status, Statuses
-from fireclear.stream.retry import with_retries
-from fireclear.stream.runner import Runner
-
-_TICK_SECONDS = 0.1
-_FIGURES_SECONDS = 3  # how stale a stored lag or row count may be
-_START_SECONDS = 30  # after a restart, how long a source may load before that counts as news
+log = logging.getLogger(__name__)
 
 
-async def store(statuses: Statuses, runners: Mapping[str, Runner]) -> None:
-    stored: dict[str, tuple[Status, float]] = {}
-    while True:
-        for name, runner in list(runners.items()):
-            runner.measure()
-            now, (last, when) = replace(runner.status), stored.get(name, (None, 0))
-            if _news(now) != _news(last) or time.monotonic() - when > _FIGURES_SECONDS:
-                await with_retries(partial(statuses.save, name, now))
-                stored[name] = now, time.monotonic()
-        await asyncio.sleep(_TICK_SECONDS)
+class Health:
+    """After changing a field, call `refresh` to show it in `status`."""
+
+    def __init__(self, runtime: Runtime, last: Status) -> None:
+        """`last` is what was stored before this run."""
+        self._runtime = runtime
+        self.status = Status(
+            config=last.config,
+            schema=last.schema,
+            group=last.group,
+            last_change_at=last.last_change_at,
+            last_gap_at=last.last_gap_at,
+        )
+        self.is_live = False
+        self.store: StoreError | None = None  # a call to the store is being repeated
+        self.store_since: Micros | None = None
+        self.secret: StoreError | None = None  # the secret with its URL cannot be read
+        # Why it stopped. Only going live ends an outage: a restart of ours does not.
+        self.outage = last.error if last.status == "down" else None
+        self.clock: str | None = None  # the database's clock is far from ours
+        self.data: str | None = None  # the last bad value or repeated key
+
+    @property
+    def needs_repair(self) -> bool:
+        return is_permanent(self.store) or is_permanent(self.secret)
+
+    def configure(self, config: SealedConfig | None) -> None:
+        """Forget what was true only of an earlier configuration."""
+        status, secret = self.status, config.secret if config else None
+        if status.config != secret:
+            status.config, status.schema, status.retained_bytes = secret, None, None
+            self.secret = self.outage = self.clock = self.data = None
+        self.refresh()
+
+    def report_store(self, error: StoreError | None) -> None:
+        self.store = error
+        self.store_since = (self.store_since or self._runtime.now()) if error else None
+        self.refresh()
+
+    def report_secret(self, error: StoreError | None) -> None:
+        self.secret = error
+        self.refresh()
+
+    def refresh(self) -> None:
+        is_down = self.outage or self.needs_repair
+        self.status.status = "down" if is_down else "live" if self.is_live else "loading"
+        self.status.error = self._store_fault() or self.outage or self.clock or self.data
+
+    def measure(self, engine: Engine | None, triggers: Mapping[str, Trigger]) -> None:
+        """Bring the figures in `status` up to date."""
+        status, now = self.status, self._runtime.now()
+        status.rows, status.lag = len(engine.rows) if engine else 0, None
+        if engine and status.status == "live":
+            # The engine can keep up while its events wait for the store.
+            status.lag = max(0, now - min(engine.now, self.store_since or now))
+        errors = engine.errors if engine else {}
+        named = (f"{triggers[id].name}: {errors[id]}" for id in errors if id in triggers)
+        status.triggers_in_error, status.trigger_error = len(errors), next(named, None)
+
+    def _store_fault(self) -> str | None:
+        if not (error := self.store or self.secret):
+            return None
+        if isinstance(error, SecretMissing):
+            return f"{error}; apply this source's configuration again to make a new one"
+        verb = "cannot use" if is_permanent(error) else "waiting for"
+        return f"{verb} {self._runtime.store.name}: {error}"
 
 
-def _news(of: Status | None) -> object:
-    # An error in the data can be new with every row, so it counts only as being there or not.
-    faults = of and (bool(of.error), of.triggers_in_error)
-    return of and (of.status, of.config, of.schema, of.last_gap_at, faults)
-
-
-async def feed(runner: Runner, runners: Mapping[str, Runner]) -> None:
-    codec = Codec(SOURCES_SCHEMA)
-
-    known: dict[str, Status] = {}
-
-    def read() -> dict[str, Row]:
-        nonlocal known
-        present = {name: each.status for name, each in runners.items() if each.config}
-        known = {name: _latest(known.get(name), now) for name, now in present.items()}
-        rows = [_row(codec, name, each) for name, each in known.items()]
-        return {codec.key(row): row for row in rows}
-
-    await runner.handle(Described(SOURCES, SOURCES_SCHEMA))
-    # Our own restart is no news about a source, so triggers wait until each has been heard from.
-    deadline = time.monotonic() + _START_SECONDS
-    while runner.triggers and time.monotonic() < deadline:
-        if all(each.status.status != "loading" for each in runners.values() if each.config):
-            break
-        await asyncio.sleep(_TICK_SECONDS)
-    rows = read()
-    await runner.handle(Load(SOURCES, list(rows.values()), clock.now(), None, gap=True))
-    await runner.handle(Live(SOURCES))
-    while True:
-        await asyncio.sleep(_TICK_SECONDS)
-        before, rows = rows, read()
-        changed = [row for key, row in rows.items() if before.get(key) != row]
-        step = Step(clock.now(), changed, list(before.keys() - rows.keys()))
-        await runner.handle(Steps(SOURCES, [step], None))
-
-
-def _latest(before: Status | None, now: Status) -> Status:
-    """A new configuration ends an outage only by going live."""
-    return before if before and (before.status, now.status) == ("down", "loading") else now
-
-
-def _row(codec: Codec, name: str, of: Status) -> Row:
-    return codec.encode(
-        {
-            "name": name,
-            "status": of.status,
-            "last_change_at": of.last_change_at and clock.iso(of.last_change_at),
-            "last_gap_at": of.last_gap_at and clock.iso(of.last_gap_at),
-            "error": of.error,
-        }
-    )
+def explain(error: BaseException) -> str:
+    """Text for a source's status. Only our own messages are known to contain no password."""
+    if isinstance(error, FireclearError | StoreError):
+        return str(error)
+    log.error("Unexpected failure", exc_info=error)
+    return f"unexpected {type(error).__name__}; see the stream task's log"

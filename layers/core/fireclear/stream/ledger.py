@@ -12,7 +12,7 @@ from fireclear.model.events import Event, Shown
 from fireclear.rows.codec import Codec, Key
 from fireclear.store.journal_entries import AlertState, Entry, StateChange
 
-# Recovery reads entries back to a checkpoint, and an entry costs it as much as this many changes.
+# Recovery reads every entry since the last checkpoint. One entry costs it as much as 50 changes.
 _ENTRY_WEIGHT = 50
 _LEAST_CHECKPOINT_WEIGHT = 10_000
 
@@ -47,8 +47,11 @@ class Ledger:
             for record in entry.checkpoint:
                 self._keep(record)
 
-    def remembered(self) -> list[Remembered]:
-        return [Remembered(r.trigger_id, r.key, r.state, r.time) for r in self.records.values()]
+    def remembered(self, no_later_than: clock.Micros) -> list[Remembered]:
+        return [
+            Remembered(each.trigger_id, each.key, each.state, min(each.time, no_later_than))
+            for each in self.records.values()
+        ]
 
     def enter(self, transitions: Iterable[Transition], codec: Codec) -> None:
         for transition in transitions:

@@ -1,4 +1,4 @@
-"""Calls to AWS from the event loop: off its thread, and again until they succeed."""
+"""Calls to the store from the event loop: in a thread, and again until they succeed."""
 
 import asyncio
 import logging
@@ -6,27 +6,35 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from fireclear.errors import Busy, StoreError
+from fireclear.errors import Busy, StoreError, Unavailable
 from fireclear.retry import backoff
 
 T = TypeVar("T")
-Report = Callable[[str | None], None]  # why a call is waiting, and None once it is through
+Report = Callable[[StoreError | None], None]  # told of each failure, and given None at the end
 
 log = logging.getLogger(__name__)
-_threads = ThreadPoolExecutor(48, thread_name_prefix="aws")
+_threads = ThreadPoolExecutor(48, thread_name_prefix="store")
 
 
-async def with_retries(call: Callable[[], T], report: Report = lambda why: None) -> T:
-    """`call` must be safe to repeat. Giving up would lose an event, so this never does."""
-    pauses, failed = backoff(0.1, 3), False
+def is_permanent(error: StoreError | None) -> bool:
+    return error is not None and not isinstance(error, Unavailable)
+
+
+async def with_retries(call: Callable[[], T], report: Report = lambda error: None) -> T:
+    """`call` must be safe to repeat. Giving up could lose an event, so this never does.
+
+    A permanent error is tried again too, but less often, since someone may mend its cause.
+    """
+    passing, permanent, failed = backoff(0.1, 3), backoff(1, 10), False
     while True:
         try:
             result = await asyncio.get_running_loop().run_in_executor(_threads, call)
-        except (StoreError, Busy) as error:
-            log.warning("A call to AWS failed and will be repeated: %s", error)
+        except (StoreError, Busy) as failure:
+            error = Unavailable(failure) if isinstance(failure, Busy) else failure
+            log.warning("A call to the store failed and will be repeated: %s", error)
             failed = True
-            report(str(error))
-            await asyncio.sleep(next(pauses))
+            report(error)
+            await asyncio.sleep(next(permanent if is_permanent(error) else passing))
         else:
             if failed:
                 report(None)

@@ -1,267 +1,288 @@
-"""One source inside the stream task: its messages and trigger changes go through its engine."""
+"""One source inside the stream task, from recovery to its end. A name has only one runner."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from fireclear import clock
-from fireclear.chunks import chunks
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
-from fireclear.model.schema import Column, Schema, Type
+from fireclear.model.built_in import BUILT_IN_CONFIG, SOURCES
 from fireclear.model.triggers import Trigger
+from fireclear.retry import backoff
+from fireclear.runtime import Runtime
 from fireclear.sources import messages
 from fireclear.sources.messages import Cursor, Message
+from fireclear.store.journal import Fenced, Head
 from fireclear.store.sources import SourceRecord
 from fireclear.store.status import Status
-from fireclear.store.store import Store
 from fireclear.stream.committer import Committer
+from fireclear.stream.evaluator import Evaluator
+from fireclear.stream.health import Health, explain
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.retry import with_retries
+from fireclear.stream.trigger_sync import TriggerSync
 
 log = logging.getLogger(__name__)
-
-# Until a source has described itself, its engine only holds the alerts, for deletes to clear.
-_UNDESCRIBED = Schema((Column("", Type.STRING),), key_width=1)
-_SLICE = 1_000
-_WAITING = "waiting for AWS"
 
 Observer = Callable[["Runner", list[Transition]], None]
 
 
+class Phase(Enum):
+    RECOVERING = auto()  # reading its journal and its triggers
+    CONFIGURING = auto()  # reading the secret with its URL, or waiting until that is possible
+    LOADING = auto()  # connecting, loading or replaying
+    LIVE = auto()
+    DOWN = auto()  # its connection failed, and it has not been live since
+    FAILED = auto()  # the runner itself failed, and will recover again after a pause
+    DRAINING = auto()  # it was removed, and its last CLEARs are going out
+    ENDED = auto()
+
+
+class Superseded(Exception):
+    """A later term of the lease has opened the journal."""
+
+
 class Runner:
     def __init__(
-        self, store: Store, source: SourceRecord, last: Status, observer: Observer
+        self, runtime: Runtime, term: int, source: SourceRecord, last: Status, observer: Observer
     ) -> None:
-        self._store = store
-        self.name, self.config = source.name, source.config
-        self.status = Status(
-            config=source.config.secret if source.config else None,
-            last_change_at=last.last_change_at,
-            last_gap_at=last.last_gap_at,
-        )
-        if last.config == self.status.config:
-            self.status.schema = last.schema
-            if last.status == "down":  # a restart does not end an outage
-                self.status.status, self.status.error = "down", last.error
-        self.cursor: Cursor[Any] | None = None
-        self.triggers: dict[str, Trigger] = {}  # those in force, by id
-        self.ledger = Ledger(self.name)
-        self.lock = asyncio.Lock()
-        self.recovered = self.closed = False
-        self._observer = observer
-        self._engine = Engine(_UNDESCRIBED)
-        self._outage = self.status.error
-        self._skew: str | None = None
-        self._stuck_at: clock.Micros | None = None  # since when it has been waiting for AWS
-        self._logged, self._read = source.changes, 0  # trigger changes
-        self._waiting: dict[str, Trigger] = {}  # creates and edits, until the source is live
-        self._revising: Generator[None, None, None] | None = None
-        self._changes_wanted = asyncio.Event()
+        self._runtime, self._store, self._term = runtime, runtime.store, term
+        self.name, self.source, self._observer = source.name, source, observer
+        self.phase = Phase.RECOVERING
+        self.health = Health(runtime, last)
+        self.health.configure(source.config)
+        self.status = self.health.status
+        self.cursor: Cursor[Any] | None = None  # while it is ready to be connected
+        self.lock = asyncio.Lock()  # taken by whatever changes the engine
+        self._evaluator: Evaluator | None = None
+        self._sync: TriggerSync | None = None
+        self._new_config, self._stopping = asyncio.Event(), asyncio.Event()
 
     @property
     def engine(self) -> Engine | None:
-        return None if self._engine.schema is _UNDESCRIBED else self._engine
+        evaluator = self._evaluator
+        return evaluator.engine if evaluator and evaluator.is_described else None
 
-    async def run(self, term: int) -> None:
-        """Recover, then commit and follow trigger changes until `close`. Raises Fenced."""
-        recover = partial(Committer, self._store, self.name, term, self.lock)
-        self.committer = await with_retries(recover, self._report)
-        self.ledger = self.committer.ledger
-        self._read = self.committer.change
-        for trigger in await self._revisions(0, self._read):
-            self._record_trigger(trigger)
-        holding = self.triggers.keys() & {trigger_id for trigger_id, _ in self.ledger.records}
-        self._engine = await self._new_engine(_UNDESCRIBED, holding)
-        await self._read_changes()  # a deleted trigger must not see the replay
-        if self.config:
-            config = await with_retries(
-                partial(self._store.sources.unseal, self.config), self._report
-            )
-            self.cursor = Cursor(self.name, config, self.committer.position)
-            self.cursor.time = self.committer.time
-        self.recovered = True
+    @property
+    def ledger(self) -> Ledger:
+        return self._evaluator.committer.ledger if self._evaluator else Ledger(self.name)
+
+    @property
+    def triggers(self) -> dict[str, Trigger]:
+        """Those in force, by id."""
+        return self._evaluator.triggers if self._evaluator else {}
+
+    @property
+    def recovered(self) -> bool:
+        return self._evaluator is not None
+
+    @property
+    def closed(self) -> bool:
+        """Its engine takes no more steps."""
+        return self._stopping.is_set() or self.phase in (Phase.FAILED, Phase.DRAINING, Phase.ENDED)
+
+    @property
+    def is_removed(self) -> bool:
+        return not self.source.config and self.name != SOURCES
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether it needs someone's help before it can be connected."""
+        return self.phase is Phase.FAILED or self.health.needs_repair
+
+    def update(self, source: SourceRecord) -> None:
+        """The mailbox. If several configurations come before one is used, only the last counts."""
+        is_new, self.source = source.config != self.source.config, source
+        if is_new:
+            self._disconnect()
+            self._new_config.set()
+        if self._sync:
+            self._sync.expect(source.changes)
+
+    def stop(self) -> None:
+        """Make `run` return, once what has been decided is committed and published."""
+        self._stopping.set()
+        self._disconnect()
+        if self._evaluator:
+            self._evaluator.committer.close()
         self._observer(self, [])
-        async with asyncio.TaskGroup() as tasks:
-            changes = tasks.create_task(self._follow_changes())
-            await self.committer.run(self._report)
-            changes.cancel()
 
-    def close(self) -> None:
-        self.closed = True
-        if self.recovered:
-            self.committer.close()
-        self._observer(self, [])
+    async def run(self) -> None:
+        """Until it is stopped, or its source is removed and drained. Raises Superseded."""
+        pauses = backoff(2, 30)
+        while not (self._stopping.is_set() or self.phase is Phase.ENDED):
+            try:
+                await self._work()
+            except* Superseded:
+                raise
+            except* Fenced:  # opening the journal again tells whether the term is over
+                log.warning("The journal of source %s was opened by another writer", self.name)
+            except* Exception as failures:
+                self.health.outage = explain(failures.exceptions[0])
+                self._enter(Phase.FAILED)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(next(pauses)):
+                        await self._stopping.wait()
 
-    def expect(self, changes: int) -> None:
-        if changes > self._logged:
-            self._logged = changes
-            self._changes_wanted.set()
-
-    async def connecting(self) -> None:
+    async def connecting(self, cursor: Cursor[Any]) -> None:
         async with self.lock:  # so that the cursor has stopped moving
-            self._set_status("loading")
-            self._observer(self, [])
+            if cursor is self.cursor:
+                self._enter(Phase.LOADING)
 
-    async def handle(self, message: Message) -> None:
-        """If this fails or is cancelled, `run` fails too, and a new runner must recover."""
-        async with self.committer.changing():
-            match message:
-                case messages.Steps(_, steps, position):
-                    self._engine.steps(steps)
-                    for step in reversed(steps):
-                        if step.rows or step.deleted or step.truncated:
-                            self.status.last_change_at = step.time
-                            break
-                    self._advance(position)
-                case messages.Load():
-                    await self._load(message)
-                case messages.Described(_, schema):
-                    await self._describe(schema)
-                case messages.Live():
-                    self._set_status("live")
-                    self._changes_wanted.set()
-                case messages.Down(_, reason):
-                    self._set_status("down", reason)
-                case messages.Notice(_, text):
-                    self.status.error = text
-                case messages.ClockSkew():
-                    if self.status.error in (None, self._skew):
-                        self.status.error = message.text
-                    self._skew = message.text
-                case messages.Retained(_, size):
-                    self.status.retained_bytes = size
-            await self._settle()
+    async def handle(self, cursor: Cursor[Any], message: Message) -> None:
+        """Take a message from the connection that was made with this cursor. Do not cancel it."""
+        if evaluator := self._evaluator:
+            with suppress(Exception):  # the committer raises it in `run`, for this source alone
+                async with evaluator.committer.changing():
+                    if cursor is self.cursor:
+                        await self._apply(evaluator, cursor, message)
+                        await evaluator.settle()
+
+    async def wait_for_room(self) -> None:
+        if self._evaluator:
+            await self._evaluator.committer.wait_for_room()
 
     def measure(self) -> None:
-        self.status.rows = len(self._engine.rows)
-        live, now = self.status.status == "live", clock.now()
-        # The engine can keep up while its events go nowhere.
-        reached = min(self._engine.now, self._stuck_at or now)
-        self.status.lag = max(0, now - reached) if live else None
-        errors = self.engine.errors if self.engine else {}
-        named = (f"{self.triggers[id].name}: {errors[id]}" for id in errors if id in self.triggers)
-        self.status.triggers_in_error, self.status.trigger_error = len(errors), next(named, None)
+        self.health.measure(self.engine, self.triggers)
 
-    async def _describe(self, schema: Schema) -> None:
-        self._set_status("loading")
-        if schema != self._engine.schema:
-            self._engine = await self._new_engine(schema, self.triggers)
-            self.status.schema = schema
-            if self.cursor:
-                self.cursor.has_rows = False
+    async def _work(self) -> None:
+        evaluator, sync = await self._recover()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                syncing = tasks.create_task(sync.run())
+                configuring = tasks.create_task(self._follow_mailbox(evaluator, sync))
+                await evaluator.committer.run(self.health.report_store, self._committed)
+                syncing.cancel()
+                configuring.cancel()
+        finally:
+            self._disconnect()
+        head = evaluator.committer.journal.head
+        if self.is_removed and head.armed >= self.source.changes:
+            await self._end(head)
 
-    async def _new_engine(self, schema: Schema, trigger_ids: Iterable[str]) -> Engine:
-        in_force, remembered = [self.triggers[id] for id in trigger_ids], self.ledger.remembered()
-        return await asyncio.to_thread(Engine, schema, in_force, remembered, self.committer.time)
-
-    async def _load(self, load: messages.Load) -> None:
-        self._stop_revising()
-        if load.gap and self.committer.time and self.config:
-            log.warning("Source %s had a gap, and was reconciled", self.name)
-            self.status.last_gap_at = load.time
-        for _ in self._engine.load(load.rows, load.time, load.gap, load.unread):
-            await asyncio.sleep(0)
-        self.status.last_change_at = self.status.last_change_at or load.time
-        self._advance(load.position)
-        if self.cursor:
-            self.cursor.has_rows = True
-
-    def _advance(self, position: str | None) -> None:
-        self.committer.position, self.committer.time = position, self._engine.now
-        if self.cursor:
-            self.cursor.position, self.cursor.time = position, self._engine.now
-
-    async def _settle(self) -> None:
-        """Enter what the engine has decided, and tell the observers."""
-        engine = self._engine
-        transitions = engine.drain()
-        for number, some in enumerate(chunks(transitions, _SLICE)):
-            if number:
-                await asyncio.sleep(0)
-            self.ledger.enter(some, engine.codec)
-        if engine.unfit:
-            self.status.error, engine.unfit = engine.unfit, None
-        self._observer(self, transitions)
-        engine.touched.clear()
-
-    def _set_status(self, status: Literal["loading", "live", "down"], why: str = "") -> None:
-        if status != "live":
-            self._stop_revising()
-        if status == "down":
-            if why != self._outage:
-                log.warning("Source %s is down: %s", self.name, why)
-            self.status.error = self._outage = why
-        elif status == "live" and self._outage:
-            if self.status.error == self._outage:
-                self.status.error = None
-            self._outage = None
-        if status != "loading" or self.status.status != "down":  # down until it is live again
-            self.status.status = status
-
-    def _report(self, why: str | None) -> None:
-        self._stuck_at = (self._stuck_at or clock.now()) if why else None
-        if why:
-            self.status.error = f"{_WAITING}: {why}"
-        elif (self.status.error or "").startswith(_WAITING):
-            self.status.error = self._outage
-
-    async def _follow_changes(self) -> None:
-        while True:
-            self._changes_wanted.clear()
-            await self._read_changes()
-            if self._waiting and self.status.status == "live":
-                await self._revise()
-            await self._changes_wanted.wait()
-
-    async def _read_changes(self) -> None:
-        """Deleting and disabling take effect at once. A restart repeats them, harmlessly."""
-        through = self._logged
-        revisions = await self._revisions(self._read, through)
-        async with self.committer.changing():
-            for trigger in revisions:
-                if not trigger.active:
-                    self._waiting.pop(trigger.id, None)
-                    self._engine.remove(trigger)
-                    self._record_trigger(trigger)
-                else:
-                    self._waiting[trigger.id] = trigger
-            self._read = max(self._read, through)
-            if not self._waiting:
-                self.committer.change = self._read
-            await self._settle()
-
-    async def _revise(self) -> None:
-        """Scan in slices, between which the stream goes on. An outage or a load abandons it."""
-        revising = self._revising = self._engine.revise(list(self._waiting.values()))
-        while True:
-            async with self.committer.changing():
-                if self._revising is not revising:
-                    return self._changes_wanted.set()
-                if next(revising, True):
-                    for trigger in self._waiting.values():
-                        self._record_trigger(trigger)
-                    self._waiting.clear()
-                    self.committer.change = self._read
-                    return await self._settle()
-            await asyncio.sleep(0)
-
-    def _stop_revising(self) -> None:
-        if self._revising:
-            self._revising.close()
-            self._revising = None
-
-    def _record_trigger(self, trigger: Trigger) -> None:
-        if trigger.active:
-            self.triggers[trigger.id] = trigger
-        else:
-            self.triggers.pop(trigger.id, None)
-
-    async def _revisions(self, after: int, through: int) -> list[Trigger]:
-        if through <= after:
-            return []
-        return await with_retries(
-            partial(self._store.triggers.changes, self.name, after, through), self._report
+    async def _recover(self) -> tuple[Evaluator, TriggerSync]:
+        store, journal = self._store, self._store.journals.writer(self.name, self._term)
+        try:
+            await with_retries(journal.open, self.health.report_store)
+        except Fenced:
+            raise Superseded(self.name) from None
+        self._evaluator = self._sync = None
+        self._enter(Phase.RECOVERING)
+        recover = partial(Committer, self._runtime, journal, self.lock)
+        committer = await with_retries(recover, self.health.report_store)
+        snapshot = partial(store.triggers.snapshot, self.name, committer.change)
+        triggers = (
+            await with_retries(snapshot, self.health.report_store) if committer.change else []
         )
+        evaluator = Evaluator(committer, triggers, self._settled)
+        await evaluator.start_engine(None)
+        sync = TriggerSync(evaluator, self._read_changes)
+        sync.expect(self.source.changes)
+        self._evaluator, self._sync = evaluator, sync
+        if self._stopping.is_set():
+            committer.close()
+        return evaluator, sync
+
+    async def _read_changes(self, after: int, through: int) -> list[Trigger]:
+        read = partial(self._store.triggers.changes, self.name, after, through)
+        return await with_retries(read, self.health.report_store)
+
+    async def _follow_mailbox(self, evaluator: Evaluator, sync: TriggerSync) -> None:
+        while True:
+            async with evaluator.committer.changing():
+                if evaluator.is_described:
+                    await evaluator.start_engine(None)
+                self._new_config.clear()
+                self.health.configure(self.source.config)
+                self._enter(Phase.DRAINING if self.is_removed else Phase.CONFIGURING)
+            async with asyncio.TaskGroup() as tasks:
+                configuring = tasks.create_task(self._configure(evaluator.committer, sync))
+                await self._new_config.wait()
+                configuring.cancel()
+
+    async def _configure(self, committer: Committer, sync: TriggerSync) -> None:
+        config = BUILT_IN_CONFIG
+        if sealed := self.source.config:
+            unseal = partial(self._store.sources.unseal, sealed)
+            config = await with_retries(unseal, self.health.report_secret)
+        await sync.caught_up.wait()  # a deleted trigger must not see the replay
+        if self._new_config.is_set() or self._stopping.is_set():
+            return
+        if self.is_removed:
+            committer.close()
+        else:
+            committed = committer.journal.head.position
+            self.cursor = Cursor(
+                self.name, config, committer.position, committed, time=committer.time
+            )
+            self._enter(Phase.LOADING)
+
+    async def _apply(self, evaluator: Evaluator, cursor: Cursor[Any], message: Message) -> None:
+        status, committer = self.status, evaluator.committer
+        match message:
+            case messages.Steps(_, steps, position):
+                evaluator.steps(steps, position)
+                changing = (s for s in reversed(steps) if s.rows or s.deleted or s.truncated)
+                if last := next(changing, None):
+                    status.last_change_at = last.time
+            case messages.Load():
+                if self._sync:
+                    self._sync.interrupt()
+                if message.gap and committer.time and self.source.config:
+                    log.warning("Source %s had a gap, and was reconciled", self.name)
+                    status.last_gap_at = message.time
+                await evaluator.load(message)
+                status.last_change_at = status.last_change_at or message.time
+                cursor.has_rows = True
+            case messages.Described(_, schema):
+                self._enter(Phase.LOADING)
+                if schema != evaluator.engine.schema:
+                    await evaluator.start_engine(schema)
+                    status.schema, cursor.has_rows = schema, False
+            case messages.Live():
+                self.health.outage = None
+                self._enter(Phase.LIVE)
+            case messages.Down(_, reason):
+                if reason != self.health.outage:
+                    log.warning("Source %s is down: %s", self.name, reason)
+                self.health.outage = reason
+                self._enter(Phase.DOWN)
+            case messages.Notice(_, text):
+                self.health.data = text
+            case messages.ClockSkew():
+                self.health.clock = message.text
+            case messages.Retained(_, size):
+                status.retained_bytes = size
+        cursor.position, cursor.time = committer.position, committer.time
+
+    async def _end(self, head: Head) -> None:
+        self.status.ended = self._store.statuses.ending(head.change, had_events=head.entry > 0)
+        await with_retries(partial(self._store.statuses.save, self.name, self.status))
+        self._enter(Phase.ENDED)
+
+    def _disconnect(self) -> None:
+        """Ignore the present connection from now on. The supervisor will close it."""
+        self.cursor = None
+        if self._sync:
+            self._sync.set_live(False)
+
+    def _enter(self, phase: Phase) -> None:
+        self.phase = Phase.DOWN if phase is Phase.LOADING and self.health.outage else phase
+        self.health.is_live = phase is Phase.LIVE
+        if self._sync:
+            self._sync.set_live(self.health.is_live)
+        self._settled([])
+
+    def _settled(self, transitions: list[Transition]) -> None:
+        if (engine := self.engine) and engine.unfit:
+            self.health.data, engine.unfit = engine.unfit, None
+        self.health.refresh()
+        self._observer(self, transitions)
+
+    def _committed(self, head: Head) -> None:
+        if self.cursor:
+            self.cursor.committed = head.position

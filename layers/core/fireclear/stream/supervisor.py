@@ -1,175 +1,141 @@
-"""One term of the lease: a runner for each source and a connection for each group of them."""
+"""One term of the lease: keeps a runner for each source, their connections, and the API's jobs."""
 
 import asyncio
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
 
-from fireclear.model.built_in import SOURCES
+from fireclear.engine.transitions import Transition
+from fireclear.model.built_in import BUILT_IN_CONFIG, SOURCES
 from fireclear.runtime import Runtime
-from fireclear.sources.messages import Down
-from fireclear.store.journal import Fenced
+from fireclear.sources.registry import Registry
 from fireclear.store.sources import SourceJob, SourceRecord
 from fireclear.store.status import Status
-from fireclear.stream import connections, health
+from fireclear.stream.cancelling import cancel
+from fireclear.stream.connections import Connections
+from fireclear.stream.jobs import run_job
 from fireclear.stream.retry import with_retries
-from fireclear.stream.runner import Observer, Runner
+from fireclear.stream.runner import Observer, Phase, Runner, Superseded
+from fireclear.stream.sources_table import SourcesTable
+from fireclear.stream.statuses import keep_stored
 
 log = logging.getLogger(__name__)
 
-# Changes come in bursts, so the poll is brisk for a while after one.
-_POLL_SECONDS, _BRISK_POLL_SECONDS, _BRISK_SECONDS = 0.2, 0.02, 2
+# Changes come in bursts, so the store is polled faster for a while after one.
+_POLL_SECONDS, _FAST_POLL_SECONDS, _FAST_FOR_SECONDS = 0.2, 0.02, 2
 _FLUSH_SECONDS = 12
-_RESTART_SECONDS = 2
-_CLEAN_UP_SECONDS = 3
-_CUT_OFF_SECONDS = 30  # with no answer from AWS; well past the lease
-
-Job = Callable[[], Coroutine[Any, Any, None]]
+_CUT_OFF_LEASES = 3  # with no answer from the store for this long, another task may be active
 
 
 class Supervisor:
     def __init__(
-        self, runtime: Runtime, number: int, runners: dict[str, Runner], observer: Observer
+        self,
+        runtime: Runtime,
+        types: Registry,
+        term: int,
+        runners: dict[str, Runner],
+        observer: Observer,
     ) -> None:
-        self.number, self._runtime, self._store = number, runtime, runtime.store
-        self._shown = runners
-        self._observer = observer
-        self._runners: dict[str, Runner] = {}  # also of removed sources, which owe CLEARs
-        self._running: dict[Runner, asyncio.Task[None]] = {}
-        self._jobs: dict[Hashable, asyncio.Task[None]] = {}
-        self._fenced = False
+        """It keeps the runners of the sources that exist in `runners`, for others to read."""
+        self._runtime, self._term, self._present, self._observer = runtime, term, runners, observer
+        self._types = {**types, BUILT_IN_CONFIG.type: SourcesTable(runners, runtime.now)}
+        self._changed = asyncio.Event()
+        self._connections = Connections(self._types, runtime.settings.stack, self._changed.set)
+        self.running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}  # also those that drain
+        self._last: dict[str, Status] = {}  # of the sources that have no runner
+        self._jobs: dict[SourceJob, asyncio.Task[None]] = {}
+        self._polled_at = time.monotonic()
+        self._superseded = False
 
     async def run(self, ended: Callable[[], bool]) -> None:
-        """Work until `ended()` or until fenced, then commit and publish what is in hand."""
-        last = await with_retries(self._store.statuses.stored)
-        seen, brisk_until = None, 0.0
+        """Work until `ended()` or a later term begins, then commit and publish what is in hand."""
+        statuses = self._runtime.store.statuses
+        self._last = await with_retries(statuses.stored)
+        loops = [
+            asyncio.create_task(self._poll()),
+            asyncio.create_task(keep_stored(statuses, self._present)),
+        ]
         try:
-            while not (ended() or self._fenced):
-                try:
-                    async with asyncio.timeout(_CUT_OFF_SECONDS):  # wait_for can lose a cancel
-                        catalog = await with_retries(self._store.sources.read)
-                except TimeoutError:
-                    await self._free_slots()
-                    continue
-                if catalog != seen:
-                    seen, brisk_until = catalog, time.monotonic() + _BRISK_SECONDS
-                self._keep_runners(catalog[0], last)
-                ready, held = self._ready_runners()
-                await self._keep_jobs(dict(self._wanted_jobs(ready, held, catalog[1])))
-                _allow_acknowledging(ready, held)  # the old jobs have ended, the new not begun
-                brisk = time.monotonic() < brisk_until
-                await asyncio.sleep(_BRISK_POLL_SECONDS if brisk else _POLL_SECONDS)
+            while not (ended() or self._superseded):
+                self._changed.clear()
+                for loop in filter(asyncio.Task.done, loops):
+                    loop.result()
+                self._connections.update(self._present.values(), self._cut_off())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_POLL_SECONDS):
+                        await self._changed.wait()
         finally:
-            await self._keep_jobs({})
-            await asyncio.gather(*map(_close, self._running, self._running.values()))
-            self._shown.clear()
+            await cancel([*loops, *self._jobs.values()])
+            await asyncio.gather(self._connections.close(), *map(self._stop, list(self.running)))
+            self._present.clear()
 
-    async def _free_slots(self) -> None:
-        """Another task may have the lease by now, and a slot serves only one. Replay loses none."""
-        ready, _ = self._ready_runners()
-        holders = [each for each in ready if each.config and each.config.type == "postgres"]
-        groups = [key for key in self._jobs if isinstance(key, frozenset) and key & {*holders}]
-        await _cancel([self._jobs.pop(key) for key in groups])
-        for each in holders:
-            await each.handle(Down(each.name, "the stream task cannot reach AWS"))
+    async def _poll(self) -> None:
+        seen, fast_until = None, 0.0
+        while True:
+            sources, jobs = found = await with_retries(self._runtime.store.sources.read)
+            self._polled_at = time.monotonic()
+            if found != seen:
+                seen, fast_until = found, self._polled_at + _FAST_FOR_SECONDS
+            by_name = {SOURCES: SourceRecord(SOURCES)} | {each.name: each for each in sources}
+            for source in by_name.values():
+                self._keep_runner(source)
+            # Before the jobs, because a release asks which sources are in its group.
+            self._connections.update(self._present.values())
+            self._keep_jobs(jobs)
+            is_fast = self._polled_at < fast_until
+            await asyncio.sleep(_FAST_POLL_SECONDS if is_fast else _POLL_SECONDS)
 
-    def _keep_runners(self, listed: list[SourceRecord], last: Mapping[str, Status]) -> None:
-        by_name = {SOURCES: SourceRecord(SOURCES, None, 0, 0)} | {
-            each.name: each for each in listed
-        }
-        for name, source in by_name.items():
-            old = self._runners.get(name)
-            if old and old.config == source.config and not self._running[old].done():
-                old.expect(source.changes)
-                continue
-            new = Runner(
-                self._store, source, old.status if old else last.get(name, Status()), self._observer
-            )
-            self._runners[name] = new
-            self._running[new] = asyncio.create_task(self._run(new, old))
-            if source.config or name == SOURCES:
-                self._shown[name] = new
-            else:
-                self._shown.pop(name, None)
+    def _keep_runner(self, source: SourceRecord) -> None:
+        last = self._last.get(source.name) or Status()
+        if source.name in self.running:
+            runner = self.running[source.name][0]
+            runner.update(source)
+        elif last.has_ended(source):
+            return
+        else:
+            runner = Runner(self._runtime, self._term, source, last, self._observe)
+            self.running[source.name] = runner, asyncio.create_task(self._run(runner))
+        if runner.is_removed:
+            self._present.pop(source.name, None)
+        else:
+            self._present[source.name] = runner
 
-    async def _run(self, runner: Runner, replaced: Runner | None) -> None:
+    async def _run(self, runner: Runner) -> None:
         try:
-            if replaced:
-                await _close(replaced, self._running[replaced])
-                del self._running[replaced]
-            await runner.run(self.number)
-        except Exception as error:
-            while isinstance(error, ExceptionGroup):
-                error = error.exceptions[0]
-            if isinstance(error, Fenced):
-                log.warning("Another stream task has taken over source %s", runner.name)
-                self._fenced = True
-            else:
-                runner.status.status, runner.status.error = "down", connections.explain(error)
-            runner.close()
-            await asyncio.sleep(0 if self._fenced else _RESTART_SECONDS)
+            await runner.run()
+        except* Superseded:
+            log.warning("Another stream task has taken over source %s", runner.name)
+            self._superseded = True
+            self._changed.set()
+        if runner.phase is Phase.ENDED:
+            self._last[runner.name] = runner.status
+            del self.running[runner.name]
+            self._present.pop(runner.name, None)  # if it was made again, it gets a new runner
 
-    def _ready_runners(self) -> tuple[list[Runner], set[str]]:
-        """The runners that are ready for messages, and the types of the rest.
+    async def _stop(self, name: str) -> None:
+        if name in self.running:
+            runner, task = self.running[name]
+            runner.stop()
+            await asyncio.wait([task], timeout=_FLUSH_SECONDS if runner.recovered else 0)
+            await cancel([task])
 
-        Until a source has recovered its group is unknown, so it may share a slot with any of its
-        type.
-        """
-        ready: list[Runner] = []
-        held: set[str] = set()
-        for each in self._shown.values():
-            if each.recovered and not each.closed:
-                ready.append(each)
-            elif each.config:
-                held.add(each.config.type)
-        return ready, held
+    def _keep_jobs(self, listed: list[SourceJob]) -> None:
+        for job, task in list(self._jobs.items()):
+            if job not in listed and not task.cancel():
+                del self._jobs[job]
+        for job in listed:
+            if job not in self._jobs:
+                work = run_job(self._runtime, self._types, self._connections, job)
+                self._jobs[job] = asyncio.create_task(work)
 
-    def _wanted_jobs(
-        self, ready: list[Runner], held: set[str], jobs: list[SourceJob]
-    ) -> Iterable[tuple[Hashable, Job]]:
-        yield "health", partial(health.store, self._store.statuses, self._shown)
-        groups = defaultdict(list)
-        for runner in ready:
-            if runner.cursor:
-                groups[connections.group(runner.cursor)].append(runner)
-            else:
-                yield runner, partial(health.feed, runner, self._shown)
-        for members in groups.values():
-            yield frozenset(members), partial(connections.follow, self._runtime, members)
-        cursors = [runner.cursor for runner in ready if runner.cursor]
-        for job in jobs:
-            # A release must know of every source that still uses the same database.
-            if job.kind == "describe" or job.config.type not in held:
-                yield job, partial(connections.run_job, self._runtime, job, cursors)
+    def _cut_off(self) -> str | None:
+        silence = time.monotonic() - self._polled_at
+        if silence > _CUT_OFF_LEASES * self._runtime.settings.lease_seconds:
+            return f"the stream task cannot reach {self._runtime.store.name}"
+        return None
 
-    async def _keep_jobs(self, wanted: dict[Hashable, Job]) -> None:
-        """Stop the old before starting the new, as they may need the same replication slot."""
-        old = [key for key, task in self._jobs.items() if key not in wanted or task.done()]
-        await _cancel([self._jobs.pop(key) for key in old])
-        for key in wanted.keys() - self._jobs.keys():
-            self._jobs[key] = asyncio.create_task(wanted[key]())
-
-
-def _allow_acknowledging(ready: list[Runner], held: set[str]) -> None:
-    for each in ready:
-        if each.cursor:
-            each.cursor.retain_log = each.cursor.config.type in held
-            each.cursor.committed = each.committer.journal.head.position
-
-
-async def _close(runner: Runner, task: asyncio.Task[None]) -> None:
-    runner.close()
-    await asyncio.wait([task], timeout=_FLUSH_SECONDS if runner.recovered else 0)
-    await _cancel([task])
-
-
-async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
-    # psycopg can turn a cancel into an error of its own, after which a connection is retried.
-    while running := [task for task in tasks if task.cancel()]:
-        await asyncio.wait(running, timeout=_CLEAN_UP_SECONDS)
-    for result in await asyncio.gather(*tasks, return_exceptions=True):
-        if isinstance(result, Exception):
-            log.error("Unexpected failure", exc_info=result)
+    def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
+        if runner.phase is not Phase.LIVE:  # it may have gained or lost its cursor
+            self._changed.set()
+        self._observer(runner, transitions)

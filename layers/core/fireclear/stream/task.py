@@ -8,9 +8,11 @@ from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
+from fireclear.clock import Micros
 from fireclear.engine.transitions import Transition
 from fireclear.errors import StoreError
 from fireclear.runtime import Runtime
+from fireclear.sources.registry import SOURCE_TYPES, Registry
 from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Observer, Runner
 from fireclear.stream.supervisor import Supervisor
@@ -22,18 +24,24 @@ _YOUNG_OBJECTS = 20_000
 
 
 class StreamTask:
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self.reaches_aws = False  # it has done so once
+    def __init__(self, runtime: Runtime, types: Registry = SOURCE_TYPES) -> None:
+        self.runtime, self._types = runtime, types
+        self.reaches_store = False  # it has done so once
         self.active = False
         self.events = 0
         self.runners: dict[str, Runner] = {}
         self.observers: list[Observer] = []  # told of every step and status, on the event loop
 
+    @property
+    def waiting_since(self) -> Micros | None:
+        """Since when some source's calls to the store have been failing."""
+        times = (runner.health.store_since for runner in self.runners.values())
+        return min(filter(None, times), default=None)
+
     async def run(self, stop: asyncio.Event) -> None:
         """Once `stop` is set, finish what is in hand and hand the lease over."""
-        # The collector stops the loop. Modules are never garbage, and a batch's objects are freed
-        # without it, so it need not look at the first, nor several times in each batch.
+        # Garbage collection pauses the loop. So leave out the modules, which are never garbage, and
+        # collect less often, since reference counts free a batch's objects.
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         work = asyncio.create_task(self._work())
@@ -51,7 +59,7 @@ class StreamTask:
         await with_retries(self.runtime.store.bus.check)
         while True:
             term = await with_retries(partial(self.runtime.store.lease.take, owner))
-            self.reaches_aws = True
+            self.reaches_store = True
             if term:
                 await self._serve(term)
             await asyncio.sleep(_STANDBY_SECONDS)
@@ -64,20 +72,22 @@ class StreamTask:
         keeper.start()
         self.active = True
         try:
-            await Supervisor(self.runtime, term, self.runners, self._observe).run(over.is_set)
+            await Supervisor(self.runtime, self._types, term, self.runners, self._observe).run(
+                over.is_set
+            )
         finally:
             self.active = False
             over.set()
             await asyncio.to_thread(keeper.join, 5)
             log.info("Term %s has ended", term)
-            gc.collect()  # its engines, which may otherwise wait long for a full collection
+            gc.collect()  # free the engines now, since a standby seldom collects
 
     def _observe(self, runner: Runner, transitions: list[Transition]) -> None:
         self.events += sum(transition.event is not None for transition in transitions)
         for observer in self.observers:
             try:
                 observer(runner, transitions)
-            except Exception:  # a screen's trouble must not stop the alerts
+            except Exception:  # a fault in live subscriptions must not stop the alerts
                 log.exception("An observer failed")
 
 

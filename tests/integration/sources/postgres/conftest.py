@@ -13,8 +13,7 @@ def server():
         yield started
 
 
-@pytest.fixture
-def database(server):
+def _database(server):
     """With a table `prices` that holds (1, 50)."""
     made = server.database()
     made.run(
@@ -26,6 +25,16 @@ def database(server):
         f" WHERE datname = '{made.name}' AND backend_type = 'walsender'",
         f"DROP DATABASE {made.name} WITH (FORCE)",
     )
+
+
+@pytest.fixture
+def database(server):
+    yield from _database(server)
+
+
+@pytest.fixture
+def other_database(server):
+    yield from _database(server)
 
 
 @pytest.fixture

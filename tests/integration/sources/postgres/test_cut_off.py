@@ -4,27 +4,24 @@ import asyncio
 
 from fireclear.errors import Unavailable
 from fireclear.model.sources import source_config
+from fireclear.sources.registry import SOURCE_TYPES
 from fireclear.stream import supervisor
+from tests.support.supervised import failing
 from tests.support.waiting import eventually
 
 
-async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(
-    database, monkeypatch, store, runtime
-):
-    def unreachable():
-        raise Unavailable("no route")
-
-    monkeypatch.setattr(supervisor, "_CUT_OFF_SECONDS", 0.5)
+async def test_a_task_that_is_cut_off_from_aws_frees_the_slot(database, parts):
+    runtime = parts.runtime(lease_seconds=0.5)
+    store = runtime.store
     store.sources.save(store.sources.get("prices"), source_config(database.source()))
     runners = {}
     working = asyncio.create_task(
-        supervisor.Supervisor(runtime, 1, runners, lambda *_: None).run(lambda: False)
+        supervisor.Supervisor(runtime, SOURCE_TYPES, 1, runners, lambda *_: None).run(lambda: False)
     )
     try:
         status = (await eventually(lambda: runners.get("prices"))).status
         await eventually(lambda: status.status == "live")
-        with monkeypatch.context() as outage:
-            outage.setattr(store.sources, "read", unreachable)
+        with failing(store.sources, "read", Unavailable("no route")):
             await eventually(lambda: database.slots("active") == [False], 10)
             await eventually(lambda: status.status == "down")
             database.run("INSERT INTO prices VALUES (2, 101)")

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import threading
+import time
 
 import pytest
 
@@ -137,17 +138,31 @@ async def test_the_slot_advances_when_every_table_is_broken(database, follow):
     await group.until(slot_passes_the_present(database))
 
 
+async def test_the_log_is_kept_for_a_broken_source_only_up_to_a_limit(
+    database, follow, monkeypatch
+):
+    group = await follow("prices")
+    group["prices"].cursor.retain_log = "limited"
+    database.run("UPDATE prices SET price = 1")
+    has_passed = slot_passes_the_present(database)
+    ends = time.monotonic() + 3 * replication._STATUS_SECONDS  # several chances to acknowledge
+    await group.until(lambda: time.monotonic() > ends)
+    assert not has_passed()
+    monkeypatch.setattr(session, "MAX_RETAINED_BYTES", 1)
+    await group.until(has_passed)
+
+
 async def test_a_group_waits_for_recovering_sources_before_it_connects(follow, monkeypatch):
     group = await follow("prices", wait=False)
     cursor, connect, held = group["prices"].cursor, server.connect, []
     monkeypatch.setattr(
         server, "connect", lambda *a, **k: held.append(cursor.retain_log) or connect(*a, **k)
     )
-    cursor.retain_log = True
+    cursor.retain_log = "all"
     await asyncio.sleep(0)  # it begins
-    cursor.retain_log = False
+    cursor.retain_log = None
     await group.until(lambda: group["prices"].live)
-    assert set(held) == {False}
+    assert set(held) == {None}
 
 
 async def test_a_task_that_froze_lets_go_of_no_log_from_after_it_looked(

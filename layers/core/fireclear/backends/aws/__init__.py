@@ -16,6 +16,7 @@ def backend(settings: Settings) -> Backend:
         "dead_letter": settings.dead_letter_queue,
     }
     return Backend(
+        "AWS",
         DynamoTable(settings.table, endpoint),
         SqsQueues(urls, endpoint),
         AwsSecrets(endpoint),

@@ -107,7 +107,8 @@ class DynamoTable:
                 codes = [reason.get("Code", "") for reason in reasons]
                 if places := [n for n, code in enumerate(codes) if "ConditionalCheck" in code]:
                     raise Refused(places) from None
-                if not any(map(is_passing, codes)):
+                is_transaction = error.response["Error"].get("Code", "").startswith("Transaction")
+                if not (is_transaction and any(map(is_passing, codes))):
                     raise
                 failure = error
         raise failure

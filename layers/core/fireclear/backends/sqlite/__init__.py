@@ -10,4 +10,6 @@ from fireclear.clock import Clock
 
 def backend(database: Database, now: Clock) -> Backend:
     queues = SqliteQueues(database, now)
-    return Backend(SqliteTable(database), queues, SqliteSecrets(database), QueueBus(queues))
+    return Backend(
+        "SQLite", SqliteTable(database), queues, SqliteSecrets(database), QueueBus(queues)
+    )

@@ -61,7 +61,7 @@ class Feed:
 
     @property
     def durable(self) -> Lsn:
-        return 0 if self.cursor.retain_log else self._read(self.cursor.committed)[1] or 0
+        return self._read(self.cursor.committed)[1] or 0
 
     def adopt(self, table: FollowedTable) -> Iterator[Message]:
         """Start again from the cursor, unless the table is unchanged."""

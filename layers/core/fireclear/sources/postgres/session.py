@@ -26,7 +26,7 @@ REVIEW_SECONDS = 1.0
 RETRY_SECONDS = 3.0
 # The wait for recovering sources, because each one that joins later restarts the loads.
 GATHER_SECONDS = 2.0
-MAX_RETAINED_BYTES = 2**30  # for a table whose load keeps failing; past this it gets a gap
+MAX_RETAINED_BYTES = 2**30  # for a source that needs a repair; past this it gets a gap
 
 _REVIEW_SHARE = 0.05  # the most of our time that catalog checks take, with many tables
 
@@ -35,7 +35,7 @@ async def follow(
     cursors: Sequence[Cursor[PostgresConfig]], stack: str
 ) -> AsyncGenerator[Message, None]:
     deadline = time.monotonic() + GATHER_SECONDS
-    while any(cursor.retain_log for cursor in cursors) and time.monotonic() < deadline:
+    while any(cursor.retain_log == "all" for cursor in cursors) and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
     url = server.shared_url(cursors)
     async with server.connect(url) as connection:
@@ -155,7 +155,7 @@ class _Session:
             found
             and not found.active_pid
             and found.confirmed < examined
-            and not self._retaining_feeds()
+            and not (self._retaining_feeds() or self._retains_for_others())
         ):
             await slot.advance(self._connection, self._name, examined)
 
@@ -169,13 +169,15 @@ class _Session:
     def _retaining_feeds(self) -> list[Feed]:
         """The tables for which the log is retained."""
         is_under_limit = self._retained < MAX_RETAINED_BYTES
-        return [
-            feed
-            for feed in self._feeds
-            if feed.cursor.retain_log or (feed.table and (is_under_limit or not feed.problem))
-        ]
+        return [each for each in self._feeds if each.table and (is_under_limit or not each.problem)]
+
+    def _retains_for_others(self) -> bool:
+        asked = {feed.cursor.retain_log for feed in self._feeds}
+        return "all" in asked or ("limited" in asked and self._retained < MAX_RETAINED_BYTES)
 
     def _durable(self) -> Lsn:
+        if self._retains_for_others():
+            return 0
         return min((feed.durable for feed in self._retaining_feeds()), default=0)
 
     def _load(self) -> None:

@@ -36,13 +36,11 @@ class _Listing:
         self.runner: Runner | None = runner  # None once the source is removed
         self.listed: dict[Key, dict[str, str]] = {}  # row's key -> trigger's id -> alert's id
         self.stale: set[tuple[str, Key]] = set()
-        self._labels: dict[str, dict[str, str]] = {}  # as the rows have them, by trigger's id
         self._state: object = None
-        self._change = 0
 
     def note(self, runner: Runner, transitions: list[Transition]) -> None:
-        state = runner, runner.engine, runner.status.status
-        if state != self._state or self._was_relabelled(runner):
+        state = runner.ledger, runner.engine, runner.status.status
+        if state != self._state:
             self.reset(runner)
             self._state = state
         self.stale.update((each.trigger.id, each.key) for each in transitions)
@@ -50,17 +48,9 @@ class _Listing:
             self.stale.update((trigger_id, key) for trigger_id in self.listed.get(key, ()))
 
     def reset(self, runner: Runner | None) -> None:
-        self.runner, self._labels = runner, {}
+        self.runner = runner
         self.stale.update(runner.ledger.records if runner else ())
         self.stale.update((id, key) for key, alerts in self.listed.items() for id in alerts)
-
-    def _was_relabelled(self, runner: Runner) -> bool:
-        """An edit that changes only a trigger's labels makes no transition."""
-        seen, self._change = self._change, runner.committer.change
-        return seen != self._change and any(
-            id in runner.triggers and runner.triggers[id].labels != labels
-            for id, labels in self._labels.items()
-        )
 
     def take(self, codec: Codec) -> tuple[list[Row], list[Key]]:
         """Some of the stale alerts, as rows to write and keys to delete."""
@@ -88,7 +78,7 @@ class _Listing:
         else:  # not loaded since a restart
             shown = msgspec.json.decode(record.shown, type=Shown)
         trigger = runner.triggers.get(record.trigger_id)
-        labels = self._labels[record.trigger_id] = trigger.labels if trigger else shown.labels
+        labels = trigger.labels if trigger else shown.labels
         return {
             "alert_id": record.alert_id,
             "source": runner.name,

@@ -25,7 +25,7 @@ _GOODBYE_SECONDS = 0.5  # for clients to read why they are closed
 
 def app(task: StreamTask, fallback: ASGIApp | None = None, hub: Hub | None = None) -> ASGIApp:
     async def health(request: Request) -> JSONResponse:
-        if not task.reaches_aws:  # so that a deploy that broke the network is rolled back
+        if not task.reaches_store:  # so that a deploy that broke the network is rolled back
             return JSONResponse({"status": "starting"}, 503)
         # A standby is healthy, or ECS would replace it for ever.
         return JSONResponse({"status": "active" if task.active else "standby"})

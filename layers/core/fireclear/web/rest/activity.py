@@ -58,7 +58,7 @@ def list_alerts(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ShownAlert]:
-    names = sources.ever(runtime.store, source)
+    names = sources.with_alerts(runtime.store, source)
 
     def fetch(limit: int, cursor: str | None) -> tuple[list[Any], str | None]:
         found, following = runtime.store.alerts.page(names, trigger, limit, cursor)
@@ -78,7 +78,7 @@ def list_events(
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[ShownEvent]:
-    names = sources.ever(runtime.store, source)
+    names = sources.with_events(runtime, source)
     low, high = (clock.from_datetime(moment) if moment else None for moment in (since, until))
 
     def fetch(limit: int, cursor: str | None) -> tuple[list[Any], str | None]:

@@ -1,0 +1,73 @@
+"""Joins one source's engine to its committer. Call it only inside `committer.changing()`."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+
+from fireclear.chunks import chunks
+from fireclear.engine.engine import Engine
+from fireclear.engine.transitions import Transition
+from fireclear.model.schema import Column, Schema, Type
+from fireclear.model.triggers import Trigger
+from fireclear.rows.codec import Step
+from fireclear.sources.messages import Load, Position
+from fireclear.stream.committer import Committer
+
+# Until a source has described itself, its engine only keeps the alerts, so that deleting a trigger
+# can clear them.
+_UNDESCRIBED = Schema((Column("", Type.STRING),), key_width=1)
+_SLICE = 1_000  # transitions, between turns of the event loop
+
+
+class Evaluator:
+    def __init__(
+        self,
+        committer: Committer,
+        triggers: Iterable[Trigger],
+        on_settled: Callable[[list[Transition]], None],
+    ) -> None:
+        """Call `start_engine` next."""
+        self.committer, self._on_settled = committer, on_settled
+        self.triggers = {each.id: each for each in triggers if each.active}  # those in force
+        self.engine = Engine(_UNDESCRIBED)
+
+    @property
+    def is_described(self) -> bool:
+        return self.engine.schema is not _UNDESCRIBED
+
+    async def start_engine(self, schema: Schema | None) -> None:
+        """Replace the engine by one that has the ledger's alerts, and no rows yet."""
+        now, triggers = self.committer.time, self.triggers
+        states = self.committer.ledger.remembered(no_later_than=now)
+        ids = triggers.keys() if schema else triggers.keys() & {each.trigger_id for each in states}
+        needed = [triggers[id] for id in ids]
+        self.engine = await asyncio.to_thread(Engine, schema or _UNDESCRIBED, needed, states, now)
+
+    def steps(self, steps: Sequence[Step], position: Position | None) -> None:
+        self.engine.steps(steps)
+        self._advance(position)
+
+    async def load(self, load: Load) -> None:
+        for _ in self.engine.load(load.rows, load.time, load.gap, load.unread):
+            await asyncio.sleep(0)
+        self._advance(load.position)
+
+    def record(self, trigger: Trigger) -> None:
+        """Note a revision that the engine has put in force, or removed."""
+        if trigger.active:
+            self.triggers[trigger.id] = trigger
+        else:
+            self.triggers.pop(trigger.id, None)
+
+    async def settle(self) -> None:
+        """Enter what the engine has decided in the ledger."""
+        engine = self.engine
+        transitions = engine.drain()
+        for number, some in enumerate(chunks(transitions, _SLICE)):
+            if number:
+                await asyncio.sleep(0)
+            self.committer.ledger.enter(some, engine.codec)
+        self._on_settled(transitions)
+        engine.touched.clear()
+
+    def _advance(self, position: Position | None) -> None:
+        self.committer.position, self.committer.time = position, self.engine.now

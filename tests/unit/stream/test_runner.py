@@ -1,0 +1,117 @@
+"""One source's phases, faults, triggers and clock."""
+
+import pytest
+
+from fireclear import clock
+from fireclear.errors import SourceError, StoreError, Unavailable
+from fireclear.rows.codec import Step
+from fireclear.sources.messages import ClockSkew, Notice, Steps
+from tests.support.supervised import failing
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def prices(stack):
+    stack.save("prices")
+    stack.trigger("prices")
+    async with stack.running():
+        await stack.armed("prices")
+        yield stack.runners["prices"]
+
+
+async def test_the_phases_from_start_to_end(stack, prices):
+    stack.database.send("prices", SourceError("the server went away"))
+    await eventually(lambda: stack.phases["prices"][-2:] == ["DOWN", "LIVE"])
+    stack.save("prices", table="other")
+    await stack.until("prices")
+    stack.remove("prices")
+    await eventually(lambda: "prices" not in stack.supervisor.running)
+    assert stack.phases["prices"] == [
+        *["RECOVERING", "CONFIGURING", "LOADING", "LIVE", "DOWN", "LIVE"],
+        *["CONFIGURING", "LOADING", "LIVE", "DRAINING", "ENDED"],
+    ]
+
+
+async def test_a_message_from_a_replaced_configuration_is_ignored(stack, prices):
+    old = prices.cursor
+    stack.save("prices", table="other")
+    await stack.until("prices")
+    await prices.handle(old, Steps("prices", [Step(0, ["1\t200"])], "old"))
+    stack.database.set("prices", 2, 200)
+    assert await stack.story("prices", 1) == [("FIRE", 2, "condition")]
+
+
+async def test_no_fault_erases_another(stack, prices):
+    stack.database.send("prices", Notice("prices", "a repeated key"))
+    stack.database.send("prices", ClockSkew("prices", clock.DAY))
+    stack.database.send("prices", SourceError("the server went away"))
+    await eventually(lambda: stack.phases["prices"][-2:] == ["DOWN", "LIVE"])
+    assert "86,400 s ahead" in prices.status.error
+    stack.database.send("prices", ClockSkew("prices", 0))
+    await eventually(lambda: prices.status.error == "a repeated key")
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "text"),
+    [
+        (Unavailable("throttled"), "live", "waiting for SQLite: throttled"),
+        (StoreError("denied"), "down", "cannot use SQLite: denied"),
+    ],
+)
+async def test_only_a_permanent_error_is_down_and_neither_loses_an_event(
+    stack, prices, store, error, status, text
+):
+    with failing(store.alerts, "save_counts", error):
+        stack.database.set("prices", 1, 200)
+        await eventually(lambda: (prices.status.status, prices.status.error) == (status, text))
+        stack.database.set("prices", 1, 0)
+    assert [event["event_type"] for event in await stack.events("prices", 2)] == ["FIRE", "CLEAR"]
+    assert (await stack.until("prices")).error is None
+    assert stack.database.loads["prices"] == 1
+
+
+async def test_new_labels_reach_every_open_alert_and_send_no_event(stack, prices, store):
+    rows = [f"{id}\t200" for id in range(1_000)]
+    stack.database.send("prices", Steps("prices", [Step(clock.now(), rows)], "loaded"))
+    await stack.events("prices", 1_000)
+    before, _ = store.alerts.page(["prices"], None, 1_000, None)
+    stack.trigger("prices", labels={"severity": "critical"})
+    await stack.armed("prices")
+    after, _ = store.alerts.page(["prices"], None, 1_000, None)
+    assert [each.shown.labels for each in after] == [{"severity": "critical"}] * 1_000
+    assert [(each.alert_id, each.since) for each in after] == [
+        (e.alert_id, e.since) for e in before
+    ]
+    assert len(await stack.events("prices", 0)) == 1_000
+
+
+async def test_a_restart_reads_no_trigger_history(stack, table, monkeypatch):
+    stack.save("prices")
+    for limit in range(50):
+        stack.trigger("prices", fire=f"v > {limit}")
+    async with stack.running():
+        await stack.armed("prices")
+    stack.trigger("prices", fire="v > 100")
+    read, get_many = [], table.get_many
+    monkeypatch.setattr(
+        table, "get_many", lambda keys: read.extend(keys := list(keys)) or get_many(keys)
+    )
+    async with stack.running():
+        await stack.armed("prices")
+        assert [each.fire for each in stack.runners["prices"].triggers.values()] == ["v > 100"]
+    assert {int(sk) for pk, sk in read if pk.startswith("changes#")} == {50, 51}
+
+
+async def test_a_clock_that_was_stored_far_ahead_is_not_kept(stack, store):
+    stack.save("prices")
+    stack.trigger("prices", fire_after="1m")
+    async with stack.running():
+        await stack.armed("prices")
+        stack.database.set("prices", 1, 200, at=clock.now() + clock.DAY)
+        await eventually(lambda: stack.runners["prices"].ledger.records)
+    assert store.journals.head("prices").time > clock.now() + clock.DAY / 2
+    async with stack.running():
+        await stack.until("prices")
+        stack.database.set("prices", 2, 0, at=clock.now() + 61 * clock.SECOND)
+        [fire] = await stack.events("prices", 1)
+    assert fire["timestamp"] < clock.iso(clock.now() + 61 * clock.SECOND)
