@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fireclear.backends.aws import clients
 from fireclear.config.model import Config
-from fireclear.local.server import running
+from fireclear.local.server import Options, running
 from tests.benchmarks.oracle import compare
 from tests.benchmarks.report import Figure
 from tests.support.emulator import emulator
@@ -132,7 +132,8 @@ async def _in_this_process(rates):
             sources={"positions": view.source()}, triggers=[trigger | {"source": "positions"}]
         )
         with emulator(Path(folder)) as endpoint:
-            async with running(config, 0, Path(folder), endpoint) as stack:
+            options = Options(Path(folder), 0, loopback_receivers=True, aws_endpoint=endpoint)
+            async with running(lambda: config, options) as stack:
                 meter = Meter()
                 meter.attach(stack.task.runtime.settings)
                 return await asyncio.to_thread(list, figures(view, receiver, meter, rates))

@@ -1,4 +1,4 @@
-"""A `fireclear dev` process, driven from outside as a user would."""
+"""A `fireclear dev` or `fireclear serve` process, driven from outside as a user would."""
 
 import os
 import signal
@@ -14,14 +14,16 @@ from tests.support.waiting import until
 
 
 class Stack:
-    """Use it in a `with`. Given `aws_endpoint`, its state outlives `kill`; no other stack may
-    have used that emulator, because they would share their resources."""
+    """Use it in a `with`. It runs on SQLite, unless it is given `aws_endpoint`. No other stack
+    may have used that emulator, because they would share their resources."""
+
+    program = [sys.executable, "-m", "fireclear"]
 
     def __init__(self, folder, config, aws_endpoint=None, **environment):
         self.folder, self.port, self.process = folder, free_port(), None
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "fireclear.log"
         self.configure(config)
-        self.arguments = ["--aws-endpoint", aws_endpoint] if aws_endpoint else []
+        self.arguments = ["dev", *(["--aws-endpoint", aws_endpoint] if aws_endpoint else [])]
         self.environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith("FIRECLEAR_")},
             "FIRECLEAR_URL": self.url,
@@ -55,14 +57,14 @@ class Stack:
         (self.folder / "fireclear.yaml").write_text(text)
 
     def start(self):
-        command = [sys.executable, "-m", "fireclear", "dev", "--port", str(self.port)]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                command + self.arguments,
+                [*self.program, *self.arguments, "--port", str(self.port)],
                 cwd=self.folder,
                 env=self.environment,
                 stdout=log,
                 stderr=log,
+                process_group=0,
             )
         until(self._answers, 60)
 
@@ -74,6 +76,19 @@ class Stack:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def kill_group(self):
+        """kill -9 of it and all of its children at once."""
+        os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def restart(self, config):
+        """With another file. Gives what it printed as it started."""
+        assert self.stop() == 0
+        self.configure(config)
+        before = len(self.log.read_text())
+        self.start()
+        return self.log.read_text()[before:]
 
     def get(self, path, **parameters):
         return self._json(self.http.get(f"/v1{path}", params=parameters))
@@ -103,8 +118,11 @@ class Stack:
     def wait_until(self, source, status="live"):
         return until(lambda: (s := self.get(f"/sources/{source}"))["status"] == status and s, 60)
 
+    def wait_until_armed(self, source, name):
+        until(lambda: self.get(f"/sources/{source}/triggers/{name}")["status"] == "armed", 60)
+
     def cli(self, *arguments):
-        command = [sys.executable, "-m", "fireclear", *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         return subprocess.run(
             command, cwd=self.folder, env=self.environment, capture_output=True, text=True
         )
@@ -119,3 +137,17 @@ class Stack:
     def _json(self, response):
         assert response.is_success, response.text
         return response.json() if response.content else None
+
+
+class Server(Stack):
+    """`fireclear serve`, with its state in `data`, and allowed to reach receivers on loopback."""
+
+    def __init__(self, folder, config, arguments=(), host=None, **environment):
+        super().__init__(
+            folder, config, **{"FIRECLEAR_ALLOWED_RANGES": "127.0.0.0/8"} | environment
+        )
+        self.data = folder / "data"
+        self.arguments = ["serve", "--config", "fireclear.yaml", "--data", self.data, *arguments]
+        if host:
+            self.arguments += ["--host", host]
+            self.http.base_url = self.url = f"http://{host}:{self.port}"

@@ -12,6 +12,7 @@ class Runtime:
     settings: Settings
     store: Store
     now: clock.Clock = clock.now
+    config_error: str | None = None  # why a server on one machine did not apply its file
 
     @classmethod
     def deployed(cls) -> "Runtime":

@@ -9,17 +9,25 @@ from fireclear.backends.table import Check, Delete, Put, Update
 from fireclear.errors import Refused, SecretMissing, StoreError
 from fireclear.retry import compare_and_swap
 from fireclear.store.items import FORMAT, Items, Write, keyed, shard, shards
+from tests.support.moto import moto
 from tests.support.runtimes import on_aws, on_sqlite
 from tests.support.waiting import until
 
 A, B = ("a", "1"), ("b", "1")
 
 
-@pytest.fixture(params=["sqlite", "ministack"])
+@pytest.fixture(scope="module")
+def moto_endpoint():
+    with moto() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "ministack", "moto"])
 def parts(request, tmp_path):
     if request.param == "sqlite":
         return on_sqlite(tmp_path)
-    return on_aws(request.getfixturevalue("aws_endpoint"))
+    fixture = "moto_endpoint" if request.param == "moto" else "aws_endpoint"
+    return on_aws(request.getfixturevalue(fixture))
 
 
 @pytest.fixture
@@ -85,6 +93,7 @@ def test_one_transaction_cannot_write_a_key_twice(table):
     assert table.get(A) is None
 
 
+@pytest.mark.parametrize("parts", ["sqlite", "ministack"], indirect=True)  # moto takes no locks
 def test_racing_writers_lose_no_change(table):
     def add_one():
         count = (table.get(A) or {}).get("count", 0)

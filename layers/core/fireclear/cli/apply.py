@@ -72,12 +72,16 @@ def _report(difference: "Difference", as_json: bool, summary: str) -> None:
     if as_json:
         say(json.dumps(difference.whole()))
         return
+    list_changes(difference.whole())
+    say(summary)
+    tell_once(difference.whole())
+
+
+def list_changes(difference: Item) -> None:
     for name, sign in _SIGNS.items():
         for ref in difference[name]:
             fields = f" ({', '.join(ref['fields'])})" if "fields" in ref else ""
             say(f"{sign} {ref['kind']} {_name(ref)}{fields}")
-    say(summary)
-    tell_once(difference.whole())
 
 
 def tell_once(difference: Item) -> None:

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from fireclear import __version__
-from fireclear.cli import apply, backtest, dead_letters, events, init, listings, local, mute, watch
+from fireclear.cli import (
+    apply,
+    backtest,
+    data_folder,
+    dead_letters,
+    events,
+    init,
+    listings,
+    local,
+    mute,
+    watch,
+)
 from fireclear.cli.output import note
 from fireclear.errors import FireclearError, StoreError
 
@@ -20,6 +31,7 @@ app = typer.Typer(
 )
 app.command()(local.demo)
 app.command()(local.dev)
+app.command()(local.serve)
 app.command()(init.init)
 app.command()(apply.apply)
 app.command()(backtest.backtest)
@@ -28,6 +40,9 @@ app.command()(listings.triggers)
 app.command()(listings.alerts)
 app.command()(events.events)
 app.command()(watch.watch)
+app.command()(data_folder.backup)
+app.command()(data_folder.restore)
+app.command()(data_folder.show_token)
 app.add_typer(mute.app, name="mute")
 app.add_typer(dead_letters.app, name="dead-letters")
 

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +10,8 @@ def value_option(metavar: str, help: str) -> object:
     return typer.Option(metavar=metavar, help=help)
 
 
+DATA = Path(".fireclear")
+Data = Annotated[Path, value_option("DIR", "The folder that holds the state.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 SourceOption = Annotated[str | None, value_option("NAME", "Only this source.")]
 TriggerOption = Annotated[str | None, value_option("NAME", "Only this trigger.")]

@@ -27,7 +27,7 @@ def check_url(url: str, ranges: str) -> None:
         raise Invalid("the URL must start with https:// and a host")
     if address := _literal(host):
         check_address(str(address), parsed.scheme, ranges)
-    elif parsed.scheme == "http" and all(each.is_loopback for each in _allowed_ranges(ranges)):
+    elif parsed.scheme == "http" and all(each.is_loopback for each in networks(ranges)):
         raise Invalid("the URL must use https; http is only for the ranges allowed at deploy time")
 
 
@@ -35,7 +35,7 @@ def check_address(text: str, scheme: str, ranges: str) -> None:
     address = ip_address(text)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
-    if any(address in network for network in _allowed_ranges(ranges)):
+    if any(address in network for network in networks(ranges)):
         return
     if not _is_public(address):
         raise Invalid(f"{address} is not a public address, nor in a range allowed at deploy time")
@@ -65,7 +65,7 @@ def _literal(host: str) -> Address | None:
     return None
 
 
-def _allowed_ranges(ranges: str) -> list[IPv4Network | IPv6Network]:
+def networks(ranges: str) -> list[IPv4Network | IPv6Network]:
     try:
         return [ip_network(each, strict=False) for each in ranges.replace(",", " ").split()]
     except ValueError as error:

@@ -18,7 +18,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from fireclear.config.model import Config
-from fireclear.local.server import Stack, running, stop_signal
+from fireclear.local.server import Options, Stack, running, stop_signal
 from fireclear.local.simulator import Center, SimulatedTable
 from fireclear.local.simulator_market import Market
 from fireclear.model.destinations import Destination, DestinationSpec
@@ -94,10 +94,11 @@ async def _demo(seconds: float | None, port: int, folder: Path) -> None:
     market, alerts = Market(), SimulatedTable(_ALERT_COLUMNS, "event_id", _ALERTS_KEPT)
     tables = {"trades": market.trades, "positions": market.positions, "limits": market.limits}
     center = Center(tables | {"alerts": alerts})
+    options = Options(folder, _free_or_any(port), loopback_receivers=True)
     async with (
         center.serving(),
         _receiving(alerts, console) as destination,
-        running(_config(center, destination), _free_or_any(port), folder) as stack,
+        running(lambda: _config(center, destination), options) as stack,
     ):
         _introduce(console, stack)
         trading = asyncio.create_task(market.run())

@@ -9,7 +9,6 @@ from http import HTTPStatus
 from typing import Any
 from uuid import uuid4
 
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -41,7 +40,7 @@ async def _forward(runtime: Runtime, scope: Scope, receive: Receive, send: Send)
     try:
         reply = await asyncio.get_running_loop().run_in_executor(_threads, call)
     except asyncio.CancelledError:  # by the server, which would log it as a failure
-        await _refusal(503, "fireclear is stopping")(scope, receive, send)
+        await refusal(503, "fireclear is stopping")(scope, receive, send)
         return
     content = reply.get("body") or ""
     if reply.get("isBase64Encoded"):
@@ -49,27 +48,10 @@ async def _forward(runtime: Runtime, scope: Scope, receive: Receive, send: Send)
     await Response(content, reply["statusCode"], reply.get("headers"))(scope, receive, send)
 
 
-def own_pages_only(app: ASGIApp, port: int) -> ASGIApp:
-    """Any web page can make the browser call loopback, by its own name or with its own origin."""
-    suffixes = [f":{port}", ""] if port == 80 else [f":{port}"]
-    hosts = {name + suffix for name in ("127.0.0.1", "localhost") for suffix in suffixes}
-    origins = {None, *(f"http://{host}" for host in hosts)}
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(raw=scope.get("headers", []))
-        if headers.get("host") in hosts and headers.get("origin") in origins:
-            return await app(scope, receive, send)
-        if scope["type"] == "websocket":
-            return await send({"type": "websocket.close"})
-        detail = f"this server answers only to http://127.0.0.1:{port} and its own pages"
-        return await _refusal(403, detail)(scope, receive, send)
-
-    return guarded
-
-
-def _refusal(status: int, detail: str) -> Response:
+def refusal(status: int, detail: str) -> Response:
     problem = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    return JSONResponse(problem, status, media_type="application/problem+json")
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse(problem, status, headers, media_type="application/problem+json")
 
 
 def _event(request: Request, body: bytes) -> dict[str, Any]:

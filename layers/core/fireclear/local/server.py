@@ -1,31 +1,48 @@
-"""`fireclear dev`: the real handlers and stream task in one process."""
+"""The whole product on one machine, for `fireclear serve`, `dev` and `demo`."""
 
 import asyncio
 import os
 import signal
-import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import ValidationError
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
 from fireclear.config.model import Config
-from fireclear.errors import FireclearError, Invalid
-from fireclear.local import state
-from fireclear.local.gateway import gateway, own_pages_only
-from fireclear.service.apply import Difference, apply
+from fireclear.delivery import guard
+from fireclear.errors import Invalid
+from fireclear.local import address, metrics
+from fireclear.local.gateway import gateway
+from fireclear.local.health import Health
+from fireclear.local.state import State, in_folder, on_emulator
+from fireclear.service import startup_file
 from fireclear.settings import Settings
 from fireclear.stream.task import StreamTask
 from fireclear.web.live import server
+from fireclear.web.live.hub import Hub
+from fireclear.web.live.limits import Limits
 
-_ARMING_SECONDS = 2  # "ready" means armed, unless a source is slow or down
+
+class Options(NamedTuple):
+    data: Path
+    port: int
+    host: str = "127.0.0.1"
+    public_url: str | None = None
+    loopback_receivers: bool = False  # allow them, beside FIRECLEAR_ALLOWED_RANGES
+    aws_endpoint: str | None = None  # keep the state there, and not in `data`
 
 
 class Stack(NamedTuple):
     url: str
     api_token: str
     read_token: str
-    applied: Difference
+    applied: startup_file.Outcome
     task: StreamTask
 
     @property
@@ -45,60 +62,72 @@ def _token_was_given() -> bool:
 
 
 def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    stop, numbers = asyncio.Event(), [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
 
 
 @asynccontextmanager
-async def running(
-    config: Config, port: int, folder: Path, aws_endpoint: str | None = None
-) -> AsyncIterator[Stack]:
-    """Port 0 takes a free one."""
+async def running(read_file: Callable[[], Config] | None, options: Options) -> AsyncIterator[Stack]:
+    given = os.getenv("FIRECLEAR_API_TOKEN"), os.getenv("FIRECLEAR_READ_TOKEN")
+    if given[0] and given[0] == given[1]:
+        raise Invalid("FIRECLEAR_API_TOKEN and FIRECLEAR_READ_TOKEN must differ")
+    public = None if options.public_url is None else address.public_url(options.public_url)
+    os.environ["POWERTOOLS_LOG_LEVEL"] = "WARNING"
     async with AsyncExitStack() as parts:
-        listener = parts.enter_context(_listen(port))
-        port = listener.getsockname()[1]
-        given = os.getenv("FIRECLEAR_API_TOKEN"), os.getenv("FIRECLEAR_READ_TOKEN")
-        if given[0] and given[0] == given[1]:
-            raise Invalid("FIRECLEAR_API_TOKEN and FIRECLEAR_READ_TOKEN must differ")
-        os.environ["POWERTOOLS_LOG_LEVEL"] = "WARNING"
-        ranges = ["127.0.0.0/8", "::1/128", os.getenv("FIRECLEAR_ALLOWED_RANGES")]
-        settings = Settings(
-            allowed_ranges=",".join(filter(None, ranges)), live_url=f"ws://127.0.0.1:{port}"
+        listener = parts.enter_context(address.listen(options.host, options.port))
+        url = public or address.own_url(listener)
+        settings = _settings(url, options.loopback_receivers)
+        state = parts.enter_context(
+            on_emulator(options.aws_endpoint, settings)
+            if options.aws_endpoint
+            else in_folder(options.data, settings)
         )
-        runtime = parts.enter_context(
-            state.on_emulator(aws_endpoint, settings)
-            if aws_endpoint
-            else state.in_folder(folder, settings)
-        ).runtime
-        api_token = runtime.store.tokens.ensure("admin", given[0])
-        read_token = runtime.store.tokens.ensure("read", given[1])
+        api_token = state.runtime.store.tokens.ensure("admin", given[0])
+        read_token = state.runtime.store.tokens.ensure("read", given[1])
 
-        stop, task = asyncio.Event(), StreamTask(runtime)
-        app = own_pages_only(server.app(task, gateway(runtime)), port)
+        stop, task = asyncio.Event(), StreamTask(state.runtime)
+        hub = Hub(task, Limits())  # it must observe the task from its first step
         tasks = [asyncio.create_task(task.run(stop))]
         tasks[0].add_done_callback(_stop_on_failure)
         try:
-            applied = await asyncio.to_thread(
-                apply, runtime, config, wait=_ARMING_SECONDS, unchecked=True
-            )
+            applied = await asyncio.to_thread(startup_file.apply_changes, state.runtime, read_file)
+            state = state._replace(runtime=replace(state.runtime, config_error=applied.error))
+            app = address.own_pages_only(server.app(task, _http(state, task), hub), public)
             tasks.append(asyncio.create_task(server.serve(app, listener, stop)))
-            yield Stack(f"http://127.0.0.1:{port}", api_token, read_token, applied, task)
+            yield Stack(url, api_token, read_token, applied, task)
         finally:
             stop.set()
             await asyncio.gather(*tasks)
 
 
+def _http(state: State, task: StreamTask) -> ASGIApp:
+    health = Health(state, task)
+    routes = [
+        Route("/health", health.respond),
+        Route("/metrics", partial(metrics.respond, state, task, health)),
+    ]
+    return Router(routes, redirect_slashes=False, default=gateway(state.runtime))
+
+
+def _settings(url: str, loopback_receivers: bool) -> Settings:
+    ranges = ["127.0.0.0/8", "::1/128"] if loopback_receivers else []
+    ranges.append(os.getenv("FIRECLEAR_ALLOWED_RANGES", ""))
+    try:
+        settings = Settings(
+            allowed_ranges=",".join(filter(None, ranges)), live_url=url.replace("http", "ws", 1)
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise Invalid(f"FIRECLEAR_{str(fault['loc'][0]).upper()}: {fault['msg']}") from None
+    guard.networks(settings.allowed_ranges)  # a typing mistake should stop the start
+    return settings
+
+
 def _stop_on_failure(stream: asyncio.Task[None]) -> None:
-    """Without its stream task the stack would still look healthy."""
+    """End the process, so that its service manager starts another."""
     if not stream.cancelled() and stream.exception():
         signal.raise_signal(signal.SIGTERM)
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        return socket.create_server(("127.0.0.1", port), backlog=2048)
-    except OSError as error:
-        why = os.strerror(error.errno or 0)
-        raise FireclearError(f"cannot listen on port {port}: {why}; try --port") from None

@@ -63,13 +63,15 @@ def apply(
     wait: float = math.inf,
     unchecked: bool = False,
     delete: Sequence[Ref] = (),
+    unfit: bool = False,
 ) -> Difference:
     """`prune` deletes all that `config` leaves out, and `delete` only what it lists.
 
-    With `unchecked`, a source whose columns cannot be read is saved all the same. `wait`
+    With `unchecked`, a source whose columns cannot be read is saved all the same, and with
+    `unfit` so is a trigger that does not fit its source's last known columns. `wait`
     shortens the wait for arming to that many seconds.
     """
-    plan = _Plan(runtime, config, prune, delete, unchecked)
+    plan = _Plan(runtime, config, prune, delete, unchecked, unfit)
     if plan.faults:
         raise Faults(plan.faults)
     if not dry_run:
@@ -79,9 +81,16 @@ def apply(
 
 class _Plan:
     def __init__(
-        self, runtime: Runtime, config: Config, prune: bool, delete: Sequence[Ref], unchecked: bool
+        self,
+        runtime: Runtime,
+        config: Config,
+        prune: bool,
+        delete: Sequence[Ref],
+        unchecked: bool,
+        unfit: bool,
     ) -> None:
         self.runtime, self.store, self.config = runtime, runtime.store, config
+        self.unfit = unfit
         self.faults: list[str] = []
         self.known, self.named = sources.every(self.store), self.store.destinations.all_named()
         self.created: list[Ref] = []
@@ -216,11 +225,12 @@ class _Plan:
             found.append(f"source: {error}")
         if source not in self.schemas:
             found.append(f"source: {no_such('source', source, self.schemas)}")
-        elif not self.schemas[source] and source not in self.config.sources:
+        elif not self.schemas[source] and source not in self.config.sources and not self.unfit:
             found.append("source: its columns are not known yet")
         if spec.destination and spec.destination not in usable:
             found.append(f"destination: {no_such('destination', spec.destination, usable)}")
-        return found + faults(self.runtime.settings, spec, self.schemas.get(source))
+        schema = None if self.unfit else self.schemas.get(source)
+        return found + faults(self.runtime.settings, spec, schema)
 
     def _check_counts(self) -> None:
         totals = Counter({name: known.source.triggers for name, known in self.known.items()})

@@ -23,6 +23,7 @@ from fireclear.errors import FireclearError, LaterRelease
 from fireclear.settings import Settings
 from fireclear.store import format1
 from fireclear.store.store import Store
+from fireclear.store.tokens import Role
 
 DATABASE, MARKER, OLD_FILES = "state.db", "stack.json", "format1"
 _UNFINISHED = "state.db.new"
@@ -69,7 +70,7 @@ def open_folder(path: Path) -> Iterator[Folder]:
             yield Folder(path, named, database, migrated)
 
 
-def stack_name(path: Path) -> str:
+def _stack_name(path: Path) -> str:
     """Of a folder that a server may be using."""
     found, stack = _read_marker(path)
     if found != FORMAT or not stack:
@@ -77,11 +78,19 @@ def stack_name(path: Path) -> str:
     return stack
 
 
+def token(path: Path, role: Role) -> str:
+    settings = Settings(stack=_stack_name(path))
+    files.check_size(path / DATABASE)
+    return Store.on_sqlite(path / DATABASE, settings).tokens.get(role)
+
+
 def back_up(path: Path, target: Path) -> None:
     """It is safe while a server runs. `target` is replaced only by a whole, checked copy."""
-    stack_name(path)
-    if target.is_dir() or target.resolve().parent == path.resolve():
-        raise FireclearError(f"{target}: give the name of a file, outside {path}")
+    _stack_name(path)
+    if target.is_dir():
+        raise FireclearError(f"{target} is a folder: give the name of a file")
+    if target.parent.resolve() == path.resolve() and target.name.startswith((DATABASE, MARKER)):
+        raise FireclearError(f"{target} is a file of the server's: give another name")
     _copy(path / DATABASE, target)
 
 

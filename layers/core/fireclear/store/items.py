@@ -130,6 +130,10 @@ class Items:
                     refused.update(owners[place] for place in refusal.places)
         return [n not in refused for n in range(len(writes))]
 
+    def probe(self) -> None:
+        """Make a write whose only use is to fail if writes do."""
+        self.write(Put(keyed(("health", "probe"), at=self.now())))
+
     def delete_many(self, keys: Iterable[ItemKey]) -> None:
         self._table.delete_many(keys)
 

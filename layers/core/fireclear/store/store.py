@@ -7,6 +7,7 @@ from fireclear.backends.backend import Backend
 from fireclear.clock import Clock
 from fireclear.settings import Settings
 from fireclear.store.alerts import Alerts
+from fireclear.store.applied import Applied
 from fireclear.store.dead_letters import DeadLetters
 from fireclear.store.destinations import Destinations
 from fireclear.store.history import History
@@ -28,12 +29,14 @@ class Store:
         self.name = backend.name
         items = Items(backend.table, settings.history_days, now)
         self.sources = Sources(items, backend.secrets, settings.stack)
+        self.applied = Applied(items, backend.secrets, settings.stack)
         self.triggers = Triggers(items)
         self.destinations = Destinations(items)
         self.mutes = Mutes(items)
         self.tokens = Tokens(backend.secrets, settings, now)
         self.lease = Lease(items, settings.lease_seconds)
         self.statuses = Statuses(items, self.lease)
+        self.probe = items.probe
         self.journals = Journals(items)
         self.alerts = Alerts(items)
         self.history = History(items)

@@ -55,7 +55,12 @@ def _failure(file: Path, error: sqlite3.Error, doing: str) -> FireclearError:
 
 
 def _read_only(file: Path) -> sqlite3.Connection:
-    """First make the checks that SQLite does not: it takes an empty file for a new database."""
+    check_size(file)
+    return sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)
+
+
+def check_size(file: Path) -> None:
+    """The checks that SQLite does not make: it takes an empty file for a new database."""
     if not file.exists():
         raise Damaged(file, "it is missing")
     header = _start_of(file, 100)
@@ -67,7 +72,6 @@ def _read_only(file: Path) -> sqlite3.Connection:
         raise Damaged(file, "it is cut short")
     if _lacks_commits(log, Path(f"{file}-shm"), page_size):
         raise Damaged(log, "it is missing or cut short")
-    return sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)
 
 
 def _lacks_commits(log: Path, index: Path, page_size: int) -> bool:

@@ -185,6 +185,7 @@ class ClientSocket(asyncio.Protocol):
         scope = {
             "type": "websocket",
             "asgi": {"version": "3.0"},
+            "server": self._transport.get_extra_info("sockname")[:2],
             "path": unquote(path),
             "query_string": query.encode(errors="replace"),
             "headers": [(n.encode(), v.encode("latin-1", "replace")) for n, v in headers],

@@ -23,7 +23,9 @@ from fireclear.web.live.limits import Limits
 _GOODBYE_SECONDS = 0.5  # for clients to read why they are closed
 
 
-def app(task: StreamTask, fallback: ASGIApp | None = None, hub: Hub | None = None) -> ASGIApp:
+def app(task: StreamTask, http: ASGIApp | None = None, hub: Hub | None = None) -> ASGIApp:
+    """If `http` is given, it takes every request but the sockets, /health too."""
+
     async def health(request: Request) -> JSONResponse:
         if not task.reaches_store:  # so that a deploy that broke the network is rolled back
             return JSONResponse({"status": "starting"}, 503)
@@ -40,8 +42,7 @@ def app(task: StreamTask, fallback: ASGIApp | None = None, hub: Hub | None = Non
     )
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        is_own = scope["type"] != "http" or scope["path"] == "/health"
-        await (own if is_own or fallback is None else fallback)(scope, receive, send)
+        await (http if http and scope["type"] == "http" else own)(scope, receive, send)
 
     return route
 

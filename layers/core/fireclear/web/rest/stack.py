@@ -18,6 +18,7 @@ class Info(Model):
     role: Role
     live_url: str | None = Field(description="Where the WebSockets are, if the stack has them.")
     version: str
+    config_error: str | None = Field(description="Why the file was not applied at the start.")
 
 
 class Changes(Config):
@@ -27,7 +28,9 @@ class Changes(Config):
 @router.get("/info", summary="Who the caller is, and where the WebSockets are")
 def get_info(runtime: TheRuntime, admin: Admin) -> Info:
     live_url = runtime.settings.live_url or None
-    return Info(role="admin" if admin else "read", live_url=live_url, version=__version__)
+    error = runtime.config_error if admin else runtime.config_error and "an admin can see why"
+    role: Role = "admin" if admin else "read"
+    return Info(role=role, live_url=live_url, version=__version__, config_error=error)
 
 
 @router.post("/apply", summary="Check a whole configuration, then change what differs")

@@ -12,6 +12,7 @@ class Stack extends EventTarget {
   center = null; // stays null on a stack with no WebSockets
   mutes = [];
   apiError = null;
+  configError = null; // why the server did not apply its file when it started
   #sources = [];
   #statuses = null;
   #asked = 0; // refreshes are numbered, because their answers can overtake each other
@@ -23,6 +24,7 @@ class Stack extends EventTarget {
       await new Promise((resolve) => setTimeout(resolve, 3_000));
     }
     this.admin = info.role === "admin";
+    this.configError = info.config_error;
     if (info.live_url) this.#listen(info.live_url);
     await this.refresh();
     setInterval(() => this.#answered === this.#asked && this.refresh(), POLL_MS);
@@ -69,10 +71,17 @@ class Stack extends EventTarget {
     this.dispatchEvent(new Event("change"));
   }
 
+  async #askAfterRestart() {
+    const info = await call("GET", "/info").catch(() => null);
+    if (info) this.configError = info.config_error;
+    this.changed();
+  }
+
   #listen(url) {
     let last;
     this.center = new Center(url, () => {
       if (this.center.state !== last) this.refresh(); // the API may know why
+      if (last === "down" && this.center.state !== last) this.#askAfterRestart();
       last = this.center.state;
       this.changed();
     });

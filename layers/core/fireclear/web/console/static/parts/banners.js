@@ -25,6 +25,10 @@ export function currentBanners() {
     const title = `${count(inError, "trigger")} in error on ${source}`;
     if (inError) found.push(banner("bad", title, why, address("triggers", { source })));
   }
+  if (stack.configError) {
+    const detail = `What was stored is running. Fix the file and restart: ${stack.configError}`;
+    found.push(banner("warn", "The configuration file was not applied", detail));
+  }
   if (stack.apiError && stack.center?.state !== "down") {
     found.push(banner("warn", "The API is failing", sentence(stack.apiError)));
   }

@@ -1,0 +1,76 @@
+"""/metrics, in Prometheus's text format."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fireclear.clock import SECOND
+from fireclear.errors import StoreError, Unauthorized
+from fireclear.local.gateway import refusal
+from fireclear.local.health import Health
+from fireclear.local.state import State
+from fireclear.service import tokens
+from fireclear.store.status import Status
+from fireclear.stream.task import StreamTask
+from fireclear.web import problems
+
+_OF_A_SOURCE: dict[str, tuple[str, Callable[[Status], float | None]]] = {
+    "up": ("1 if the source is live.", lambda each: each.status == "live"),
+    "lag_seconds": ("How far behind it is.", lambda each: each.lag and each.lag / SECOND),
+    "rows": ("Rows held in memory.", lambda each: each.rows),
+    "triggers_in_error": ("Triggers that do not fit it.", lambda each: each.triggers_in_error),
+    "retained_bytes": ("Log that PostgreSQL keeps for it.", lambda each: each.retained_bytes),
+    "last_gap_timestamp_seconds": (
+        "When changes were last missed.",
+        lambda each: each.last_gap_at and each.last_gap_at / SECOND,
+    ),
+}
+
+
+async def respond(state: State, task: StreamTask, health: Health, request: Request) -> Response:
+    token = tokens.bearer(request.headers.get("authorization"))
+    try:
+        await asyncio.to_thread(tokens.role, state.runtime.store, token)
+    except (Unauthorized, StoreError) as error:
+        return refusal(problems.status(error), problems.problem(error).detail)
+    healthy = not await health.problems()
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Measured([*_of_the_server(state, healthy), *_of_the_task(task)]))
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Measured(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def _of_the_server(state: State, healthy: bool) -> Iterator[Metric]:
+    yield GaugeMetricFamily("fireclear_healthy", "1 if /health answers 200.", healthy)
+    faulty = bool(state.runtime.config_error)
+    yield GaugeMetricFamily("fireclear_config_error", "1 if the file was not applied.", faulty)
+    if state.folder:
+        yield GaugeMetricFamily(
+            "fireclear_state_bytes", "The database's size.", state.folder.size()
+        )
+
+
+def _of_the_task(task: StreamTask) -> Iterator[Metric]:
+    yield CounterMetricFamily("fireclear_events", "FIREs and CLEARs.", task.events)
+    for runner in task.runners.values():
+        runner.measure()
+    for name, (meaning, measure) in _OF_A_SOURCE.items():
+        gauge = GaugeMetricFamily(f"fireclear_source_{name}", meaning, labels=["source"])
+        for source, runner in task.runners.items():
+            if (value := measure(runner.status)) is not None:
+                gauge.add_metric([source], value)
+        yield gauge
