@@ -1,5 +1,7 @@
 import pytest
 
+from tests.faults.chaos.deployment import on_aws_emulator
+from tests.faults.chaos.machine import on_one_machine
 from tests.faults.chaos.oracle import audit, overtaken
 from tests.faults.chaos.run import chaos, is_clean
 from tests.support.postgres import Postgres
@@ -8,9 +10,10 @@ SEED = 7
 
 
 @pytest.mark.timeout(400)
-def test_a_short_run_of_every_fault_loses_invents_and_reorders_nothing(tmp_path, aws_endpoint):
+@pytest.mark.parametrize("start", [on_one_machine, on_aws_emulator])
+def test_a_short_run_of_every_fault_loses_invents_and_reorders_nothing(tmp_path, start):
     with Postgres() as server:
-        report = chaos(tmp_path, aws_endpoint, SEED, 500, 22, server.database())
+        report = chaos(start, tmp_path, SEED, 500, 22, server.database())
     assert is_clean(report), f"make chaos ARGS='--seed {SEED}' gave {report}"
 
 

@@ -6,30 +6,44 @@ import os
 import random
 import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 from fireclear.local.state import offline
+from tests.faults.chaos import deployment, machine, unit
 from tests.faults.chaos.run import chaos, is_clean
-from tests.faults.chaos.unit import SAFEGUARDS
-from tests.support.emulator import emulator
 from tests.support.postgres import Postgres
 
+BACK_ENDS = {
+    "sqlite": (machine.on_one_machine, machine.SAFEGUARDS),
+    "aws": (deployment.on_aws_emulator, unit.SAFEGUARDS),
+}
+
 parser = argparse.ArgumentParser(prog="make chaos ARGS=", description=__doc__)
+parser.add_argument("--backend", choices=BACK_ENDS, help="by default, each in turn")
 parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
 parser.add_argument("--transitions", type=int, default=10_000, help="at least, for each source")
 parser.add_argument("--faults", type=int, default=130, help="at least")
-parser.add_argument("--without", choices=SAFEGUARDS, action="append", default=[])
+safeguards = sorted(machine.SAFEGUARDS | unit.SAFEGUARDS)
+parser.add_argument("--without", choices=safeguards, action="append", default=[])
 asked = parser.parse_args()
 
-folder = Path(tempfile.mkdtemp(prefix="fireclear-chaos-"))
-print(f"Seed {asked.seed}. The processes log to {folder}", flush=True)
-with ExitStack() as parts:
-    endpoint = parts.enter_context(emulator(folder))
-    os.environ.update(offline(endpoint))
-    database = parts.enter_context(Postgres()).database()
-    report = chaos(
-        folder, endpoint, asked.seed, asked.transitions, asked.faults, database, asked.without
-    )
-print(json.dumps(report, indent=2))
-sys.exit(0 if is_clean(report) else f"FAILED. Run it again with ARGS='--seed {asked.seed}'")
+names = [
+    name
+    for name, (_, safeguards) in BACK_ENDS.items()
+    if asked.backend in (None, name) and safeguards.keys() >= set(asked.without)
+]
+if not names:
+    parser.error(f"{asked.backend or 'one back end'} cannot run without {asked.without}")
+
+os.environ |= offline("http://127.0.0.1:1")  # each client is given the emulator's address
+failed = []
+for name in names:
+    folder = Path(tempfile.mkdtemp(prefix="fireclear-chaos-"))
+    print(f"Seed {asked.seed}, on {name}. The processes log to {folder}", flush=True)
+    with Postgres() as server:
+        sizes, start = (asked.transitions, asked.faults), BACK_ENDS[name][0]
+        report = chaos(start, folder, asked.seed, *sizes, server.database(), asked.without)
+    print(json.dumps(report, indent=2), flush=True)
+    if not is_clean(report):
+        failed.append(f"FAILED. Run it again with ARGS='--backend {name} --seed {asked.seed}'")
+sys.exit("\n".join(failed) or 0)

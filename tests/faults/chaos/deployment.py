@@ -1,16 +1,21 @@
 """The units as AWS would run them, each a process that can be killed, behind a faulty AWS."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from collections import defaultdict
+from contextlib import contextmanager, suppress
 
 import httpx
 
 from fireclear.local import template
 from fireclear.local.state import offline
-from tests.support.emulator import free_port
+from tests.faults.chaos.run import Run
+from tests.support.emulator import emulator, free_port
+from tests.support.faulty_aws import FAULTS, FaultyAws
 from tests.support.runtimes import environment, on_aws
 from tests.support.tokens import API_TOKEN
 from tests.support.waiting import until
@@ -87,21 +92,74 @@ class Deployment:
     def active(self):
         return until(lambda: next((t for t in self.tasks if t.status == "active"), None), 60)
 
-    def call(self, method, path, body=None, accept=lambda reply: True):
-        """Repeat a request, as a client would, until the API takes it."""
 
-        def attempt():
-            with suppress(httpx.TransportError):
-                response = self.http.request(method, self.api.url(f"/v1{path}"), json=body)
-                if method == "DELETE" and response.status_code in (204, 404):
-                    return [None]
-                assert response.is_success or response.status_code in (409, 503), response.text
-                if response.is_success and accept(response.json()):
-                    return [response.json()]
-            return None
+class AwsRun(Run):
+    def __init__(self, seed, aws, deployment, receiver):
+        super().__init__(seed, receiver)
+        self.aws, self.deployment = aws, deployment
+        self.http, self.api_url = deployment.http, deployment.api.url("")
+        self.faults = [self.kill_task] * 6 + [self.stop_task, self.freeze_task, self.freeze_task]
+        self.faults += [self.kill_worker] * 2 + [self.kill_api, self.throttle, self.outage]
+        self._bus, self._read = defaultdict(list), 0
 
-        return until(attempt, 120)[0]
+    def recorded(self, source, trigger=None):
+        for detail in self.aws.published[self._read :]:
+            event, self._read = json.loads(detail), self._read + 1
+            self._bus[event["source"], None].append(event)
+            self._bus[event["source"], event["trigger_name"]].append(event)
+        return self._bus[source, trigger]
 
-    def put_trigger(self, source, name, spec):
-        path, body = f"/sources/{source}/triggers/{name}", {"name": name, **spec}
-        self.call("PUT", path, body, lambda trigger: trigger["status"] in ("armed", "disabled"))
+    def begin(self):
+        self.aws.chance |= dict.fromkeys(FAULTS, 0.004) | {"reordered": 0.1, "duplicated": 0.05}
+
+    def calm(self):
+        self.aws.chance = dict.fromkeys(FAULTS, 0)
+
+    def play(self, transitions, faults):
+        return super().play(transitions, faults) | {"aws_faults": dict(self.aws.struck)}
+
+    def kill_task(self):
+        """kill -9 the active stream task"""
+        self._busy_task().restart()
+
+    def stop_task(self):
+        """SIGTERM the active stream task"""
+        self._busy_task().restart(signal.SIGTERM)
+
+    def freeze_task(self):
+        """freeze the active stream task until another has taken over and moved on"""
+        frozen = self._busy_task()
+        frozen.freeze()
+        self.advance()
+        self.deployment.active()
+        view = self.histories[0]
+        self.random.choice([view.edit, view.gap, view.catch_up])()
+        frozen.freeze(False)
+
+    def kill_worker(self):
+        """kill -9 a delivery worker"""
+        self.random.choice(self.deployment.workers).restart()
+
+    def kill_api(self):
+        """kill -9 the API"""
+        self.deployment.api.restart()
+
+    def throttle(self):
+        """AWS throttles everything"""
+        ends = time.monotonic() + self.random.uniform(0.3, 2)
+        self.aws.refuses = lambda operation: time.monotonic() < ends
+
+    def _busy_task(self):
+        task = self.deployment.active()
+        self.get_busy()
+        return task
+
+
+@contextmanager
+def on_aws_emulator(folder, seed, receiver, without):
+    with (
+        emulator(folder) as endpoint,
+        FaultyAws(endpoint, seed) as aws,
+        Deployment(folder, aws.url, without) as deployment,
+    ):
+        yield AwsRun(seed, aws, deployment, receiver)

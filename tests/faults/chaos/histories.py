@@ -60,7 +60,7 @@ class History:
 
     def put(self, name, rule, **more):
         spec = rule.spec | {"webhook": self.run.receiver.url} | more
-        self.run.deployment.put_trigger(self.source, name, spec)
+        self.run.put_trigger(self.source, name, spec)
 
 
 class MaterializeHistory(History):
@@ -81,7 +81,7 @@ class MaterializeHistory(History):
         self.faults = [self.drop, self.drop, self.gap, self.gap, self.edit, self.edit, self.mute]
 
     def start(self):
-        self.run.deployment.call("PUT", "/sources/view", self.view.source())
+        self.run.call("PUT", "/sources/view", self.view.source())
         marker = Rule({"fire": "desk = 'MARK'"}, lambda row: row["desk"] == "MARK")
         rules = PLAIN | {"marker": marker, "edited": BAND, "muted": BAND}
         for name, rule in rules.items():
@@ -118,14 +118,19 @@ class MaterializeHistory(History):
         self.oracle.step(self.now, changes, gap)
 
     def catch_up(self, changes=None, gap=False):
-        """Flip a marker row and see its event on the bus: then all before it is committed."""
+        """Flip a marker row and see its event recorded: then all before it is committed."""
         desk = "EQ" if ("marker", 0) in self.oracle.open else "MARK"
         marker = {"id": 0, "desk": desk, "price": 95, "stamp": next(self.stamps)}
         self.commit((changes or {}) | {0: marker}, gap)
         if gap:
             self.view.compact()
             self.server.refusing = False
-        until(lambda: marker["stamp"] in self.run.stamps_on_the_bus(self.source), self.run.patience)
+        until(lambda: marker["stamp"] in self._markers(), self.run.patience)
+
+    def _markers(self):
+        """Their sequences, by their stamps."""
+        events = self.run.recorded(self.source, "marker")
+        return {event["data"]["stamp"]: event["sequence"] for event in events}
 
     def drop(self):
         """drop the source, with replay"""
@@ -148,7 +153,7 @@ class MaterializeHistory(History):
         if how == "d":
             self.put("edited", rule, enabled=False)
         elif how == "r":
-            self.run.deployment.call("DELETE", "/sources/view/triggers/edited")
+            self.run.call("DELETE", "/sources/view/triggers/edited")
         if how != "e":
             self.oracle.remove("edited")
         self.put("edited", rule)
@@ -156,13 +161,13 @@ class MaterializeHistory(History):
 
     def mute(self):
         """mute a trigger for a while"""
-        call = self.run.deployment.call
+        call = self.run.call
         call("PUT", "/mutes/chaos", {"source": "view", "trigger": "muted", "until": "1h"})
         first = next(self.stamps)
         self.advance()
         self.advance()
         self.catch_up()
-        last = max(event["sequence"] for event in self.run.bus[self.source])
+        last = max(self._markers().values())
         self.mutes.append(Mute(range(first, next(self.stamps)), last, time.time()))
         call("DELETE", "/mutes/chaos")
 
@@ -184,7 +189,7 @@ class PostgresHistory(History):
         )
 
     def start(self):
-        self.run.deployment.call("PUT", "/sources/book", self.database.source())
+        self.run.call("PUT", "/sources/book", self.database.source())
         for name, rule in PLAIN.items():
             self.put(name, rule)
             self.oracle.put(name, rule, 0)

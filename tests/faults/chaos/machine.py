@@ -1,0 +1,125 @@
+"""`fireclear serve` under chaos. As a program, it is that command with safeguards switched off."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+
+from fireclear.local.template import ROOT
+from tests.faults.chaos import unit
+from tests.faults.chaos.run import Run
+from tests.support.disk import limit_writes
+from tests.support.stack import Server
+from tests.support.waiting import until
+
+
+def without_write_errors():
+    """A commit that found the disk full is taken to have been made."""
+    from fireclear.errors import CannotWrite
+    from fireclear.store.journal import Journal
+
+    write = Journal._write
+
+    def careless(self, *actions):
+        with suppress(CannotWrite):
+            write(self, *actions)
+
+    Journal._write = careless
+
+
+SAFEGUARDS = {"recovery": unit.without_recovery, "write-errors": without_write_errors}
+
+
+class MachineRun(Run):
+    """One machine has no bus, so the events that it recorded are read from its history."""
+
+    def __init__(self, seed, server, receiver):
+        super().__init__(seed, receiver)
+        self.server, self.http, self.api_url = server, server.http, server.url
+        self.faults = [self.kill_everything] * 5 + [self.kill_server, self.stop_server]
+        self.faults += [self.fill_disk] * 3 + [self.kill_on_a_full_disk, self.outage]
+        self._room = threading.Timer(0, None)
+
+    def recorded(self, source, trigger=None):
+        wanted = f"/events?source={source}&limit=" + (f"5&trigger={trigger}" if trigger else "1000")
+        events = (page := self.call("GET", wanted))["items"]
+        while page["next"] and not trigger:
+            events += (page := self.call("GET", f"{wanted}&cursor={page['next']}"))["items"]
+        return [
+            {k: v for k, v in each.items() if k not in ("delivery", "cause")} for each in events
+        ]
+
+    def calm(self):
+        self._room.cancel()
+        limit_writes(self.server.process.pid)
+
+    def kill_everything(self):
+        """kill -9 the whole process group"""
+        self.get_busy()
+        self.server.kill_group()
+        self.server.start()
+
+    def kill_server(self):
+        """kill -9 the server's own process"""
+        self.get_busy()
+        self.server.kill()
+        self.server.start()
+
+    def stop_server(self):
+        """SIGTERM the server"""
+        self.get_busy()
+        self.server.process.send_signal(signal.SIGTERM)
+        assert self.server.process.wait(60) == 0, "it did not stop cleanly"
+        self.server.start()
+
+    def fill_disk(self):
+        """the disk is full for a while"""
+        process = self._fill()
+        self._room = threading.Timer(self.random.uniform(0.3, 2), _make_room, [process])
+        self._room.start()
+
+    def kill_on_a_full_disk(self):
+        """kill -9 the whole process group while the disk is full"""
+        self._fill()
+        self.server.kill_group()
+        self.server.start()
+
+    def _fill(self):
+        self.get_busy()
+        self._room.cancel()
+        process, log = self.server.process, self.server.data / "state.db-wal"
+        # With a little room left, a commit is written in part.
+        limit_writes(process.pid, log.stat().st_size + self.random.randrange(50_000))
+        self.advance()
+        limit_writes(process.pid, 0)
+        until(lambda: "the disk is full" in self.http.get("/health").text)
+        return process
+
+
+def _make_room(process):
+    with suppress(psutil.NoSuchProcess):
+        if process.poll() is None:
+            limit_writes(process.pid)
+
+
+@contextmanager
+def on_one_machine(folder, seed, receiver, without):
+    # A killed server's claims last 1.4 times the webhook's time.
+    settings = {"FIRECLEAR_WEBHOOK_SECONDS": "3", "CHAOS_WITHOUT": " ".join(without)}
+    server = Server(folder, {}, PYTHONPATH=str(ROOT), **settings)
+    server.program = [sys.executable, "-m", __name__]
+    with ExitStack() as parts:
+        parts.enter_context(server)
+        parts.callback((run := MachineRun(seed, server, receiver)).calm)
+        yield run
+
+
+if __name__ == "__main__":
+    from fireclear.cli.main import main
+
+    for safeguard in os.environ["CHAOS_WITHOUT"].split():
+        SAFEGUARDS[safeguard]()
+    main()
