@@ -17,6 +17,7 @@ from fireclear.web.live import server
 from fireclear.web.live.hub import Hub
 from fireclear.web.live.limits import Limits
 from tests.support.materialize import Materialize
+from tests.support.runtimes import on_sqlite
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -75,6 +76,11 @@ def source(stack):
             assert stack.http.delete(f"/v1/sources/{name}").status_code in (204, 404)
 
         yield add
+
+
+@pytest.fixture
+def parts(tmp_path):
+    return on_sqlite(tmp_path)
 
 
 @pytest.fixture

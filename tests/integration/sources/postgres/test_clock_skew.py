@@ -6,7 +6,6 @@ import pytest
 
 from fireclear import clock
 from fireclear.clock import SECOND
-from tests.support.emulator import emulator
 from tests.support.postgres import SkewedPostgres
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
@@ -32,7 +31,7 @@ def receiver():
 def stack(tmp_path, server, database, receiver):
     database.run("ALTER TABLE prices ADD seen timestamptz DEFAULT now()")
     config = {"sources": {"prices": database.source()}}
-    with emulator(tmp_path) as url, Stack(tmp_path, config, url) as started:
+    with Stack(tmp_path, config) as started:
         started.wait_until("prices")
         started.trigger("prices", "hold", fire="price > 100", fire_after="1s", webhook=receiver.url)
         started.trigger("prices", "stale", fire="age(seen) > 1h", webhook=receiver.url)

@@ -10,7 +10,6 @@ import signal
 import boto3
 import pytest
 
-from tests.support.emulator import emulator
 from tests.support.postgres import LARGE, Proxy
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
@@ -19,8 +18,7 @@ from tests.support.waiting import until
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stack")
-    with emulator(folder) as url, Stack(folder, {}, url) as started:
+    with Stack(tmp_path_factory.mktemp("stack"), {}) as started:
         yield started
 
 
