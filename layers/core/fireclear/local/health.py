@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from fireclear.clock import SECOND
 from fireclear.errors import CannotWrite
 from fireclear.local.state import State
 from fireclear.stream.task import StreamTask
@@ -46,6 +47,9 @@ class Health:
 
     def _evaluating(self) -> str | None:
         # On an emulator another server may have the lease, and this one then stands by.
-        if not (self._task.active if self._state.folder else self._task.reaches_aws):
+        if not (self._task.active if self._state.folder else self._task.reaches_store):
             return "cannot evaluate: the stream task is not running"
+        since = self._task.waiting_since
+        if since and self._state.runtime.now() - since > _PATIENCE_SECONDS * SECOND:
+            return "cannot evaluate: a source is waiting for the store"
         return None
