@@ -242,8 +242,7 @@ def test_a_new_configuration_alone_does_not_end_an_outage(stack, server, view, r
     stack.wait_until("prices", "down")
     stack.delete("/sources/fireclear_sources/triggers/dead")
     until(lambda: len(stack.get("/events")["items"]) > 1)
-    reasons = {event["reason"] for event in stack.get("/events")["items"] if event["sequence"] == 2}
-    assert reasons == {"trigger_deleted"}
+    assert stack.get("/events", order="oldest")["items"][1]["reason"] == "trigger_deleted"
 
 
 def test_a_task_that_cannot_reach_aws_is_not_healthy(aws, aws_endpoint, tmp_path):

@@ -32,7 +32,8 @@ async def test_recovery_gives_the_ledger_that_was_committed(
     for term in range(20):
         recovered = committer.Committer(runtime, opened(store, term), asyncio.Lock())
         now = recovered.ledger
-        assert (now.records, now.sequence) == (before.records, before.sequence)
+        assert now.records == before.records
+        assert now.sequence >= recovered.journal.head.sequence == before.sequence
         for id in chance.choices(range(12), k=chance.randint(1, 8)):
             timeline.engine.steps([Step(timeline.engine.now + 300_000)])
             timeline.set(id=id, price=chance.choice([0, 60, 101]), desk=chance.randbytes(40).hex())

@@ -3,6 +3,7 @@
 import pytest
 
 from fireclear import clock
+from fireclear.backends.table import Put
 from fireclear.errors import SourceError, StoreError, Unavailable
 from fireclear.rows.codec import Step
 from fireclear.sources.messages import ClockSkew, Notice, Steps
@@ -115,3 +116,20 @@ async def test_a_clock_that_was_stored_far_ahead_is_not_kept(stack, store):
         stack.database.set("prices", 2, 0, at=clock.now() + 61 * clock.SECOND)
         [fire] = await stack.events("prices", 1)
     assert fire["timestamp"] < clock.iso(clock.now() + 61 * clock.SECOND)
+
+
+async def test_state_restored_from_an_older_copy_reuses_no_sequence(stack, table):
+    stack.save("prices")
+    stack.trigger("prices")
+    async with stack.running():
+        await stack.armed("prices")
+    copy = table.get(("head#prices", "head"))
+    async with stack.running():
+        await stack.until("prices")
+        stack.database.set("prices", 1, 200)
+        [forgotten] = await stack.events("prices", 1)
+    table.write([Put(copy)])
+    async with stack.running():
+        _, again = await stack.events("prices", 2)
+    assert (again["alert_id"], again["event_type"]) == (forgotten["alert_id"], "FIRE")
+    assert forgotten["sequence"] < again["sequence"] < 2**53  # JavaScript reads it exactly

@@ -32,7 +32,8 @@ class Committer:
             self.ledger.replay(entry)
             if number > head.done:
                 self._unfinished.append((number, entry))
-        self.ledger.sequence = head.sequence
+        # The journal may be an older copy, whose next sequences were already given to other events.
+        self.ledger.sequence = max(head.sequence, now)
         self.position, self.change = head.position, head.change
         # The clock never goes back, so one that was stored far in the future would stop all holds.
         self.time: Micros = now if head.time > now + MAX_SKEW else head.time
