@@ -27,7 +27,7 @@ async def report(task: StreamTask) -> None:
             continue
         runners = task.runners.values()
         for runner in runners:
-            runner.measure()  # the job that usually does this stops while DynamoDB is away
+            runner.measure()  # the loop that usually does this waits while DynamoDB is down
         statuses = [runner.status for runner in runners]
         errors = sum(status.triggers_in_error for status in statuses)
         lag = max((status.lag or 0 for status in statuses), default=0)

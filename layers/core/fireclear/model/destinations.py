@@ -45,7 +45,7 @@ def _new_secret() -> str:
 
 
 class DestinationSpec(Model):
-    name: Name | None = None  # a file gives it as the key, and a trigger's own has none
+    name: Name | None = None  # in a file it is the key; a trigger's own webhook has none
     url: Url | None = Field(default=None, repr=False)
     format: Format = "standard"
     routing_key: str | None = Field(default=None, min_length=1, max_length=256, repr=False)
@@ -153,7 +153,7 @@ class Destination(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def shown_url(url: str, whole: bool) -> str:
-    """Never with its password. Unless `whole`, only its host: the rest can be a credential."""
+    """The URL without its password. Unless `whole`, only its host, as a path can be a secret."""
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]
     return parts._replace(netloc=host).geturl() if whole else f"{parts.scheme}://{host}"

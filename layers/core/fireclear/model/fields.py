@@ -19,7 +19,7 @@ from fireclear.errors import Invalid
 
 
 class Model(BaseModel):
-    # Inputs can be secrets, and a Lambda should build only the models that it uses.
+    # Errors leave out the input, which can be a secret. Building on first use shortens cold starts.
     model_config = ConfigDict(
         extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True
     )

@@ -29,7 +29,7 @@ class Column(Struct, frozen=True, omit_defaults=True):
     type: Type
     enum: str = ""  # the enum's name, and its values in their order
     values: tuple[str, ...] = ()
-    element: Type = Type.STRING  # of an array, where the catalog tells
+    element: Type = Type.STRING  # the type of an array's elements, if the catalog gives it
 
 
 class Schema(Struct, frozen=True):

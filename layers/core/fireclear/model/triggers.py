@@ -12,7 +12,7 @@ MAX_TRIGGERS = 100_000  # for one source
 
 
 def _spelling(value: Any) -> Any:
-    """Otherwise pydantic gives one error for each spelling."""
+    """Give one error for a wrong type. pydantic would give one for text and one for a tree."""
     if not isinstance(value, str | dict):
         raise Invalid("expected a condition, as text or as a tree")
     return value

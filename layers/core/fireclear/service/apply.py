@@ -133,7 +133,7 @@ class _Plan:
         return sorted({name for name in stored if prune or name in listed}.difference(kept))
 
     def _note(self, ref: Ref, fields: list[str] | None) -> bool:
-        """Whether it is to be written. With `fields` None, it is new."""
+        """Count it as created (`fields` is None), updated or unchanged. True if it changes."""
         if fields is None:
             self.created.append(ref)
         elif fields:
@@ -207,7 +207,7 @@ class _Plan:
                 stored = {trigger.name: trigger for trigger in self.store.triggers.every(source)}
             elif source in self.known:
                 stored = self.store.triggers.get_many(source, specs)
-            # Deletions go first, to make room.
+            # Deletions go first, so that the limit on triggers is not passed on the way.
             for name in sorted(name for name in stored if not specs.get(name)):
                 self.pairs[source, name] = _Pair(stored[name], None)
             for name, new in specs.items():

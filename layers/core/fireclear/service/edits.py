@@ -64,7 +64,7 @@ def update(settings: Settings, source: SourceDetails, name: str, fields: Mapping
         if fields.get("webhook") or fields.get("destination"):
             kept |= {"webhook": None, "destination": None}
         spec = specify(kept | dict(fields))
-        if spec.enabled or {"fire", "clear"} & fields.keys():  # one in error can be disabled
+        if spec.enabled or {"fire", "clear"} & fields.keys():  # a broken one can be disabled
             _check(settings, source, spec)
         return spec
 
@@ -80,7 +80,7 @@ def delete(source: SourceDetails, name: str) -> Edit:
 
 
 def to(source: str, name: str, spec: TriggerSpec | None) -> Edit:
-    """Whatever is there now. The caller has checked `spec`."""
+    """Set a trigger to `spec`, or delete it, whatever it is now. The caller checks `spec`."""
     return Edit(source, name, lambda _: spec)
 
 

@@ -19,7 +19,7 @@ from fireclear.store.sources import SourceRecord
 from fireclear.store.status import NO_TASK, Ending, Status
 from fireclear.store.store import Store
 
-_DESCRIBE_SECONDS = 12.0  # with the writes and the wait for arming, under API Gateway's 30 s
+_DESCRIBE_SECONDS = 12.0  # leaves time to write and arm before API Gateway's limit of 30 s
 
 
 class ShownColumn(Model):

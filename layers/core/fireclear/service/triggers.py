@@ -66,12 +66,13 @@ class TriggerProgress:
 
     @cached_property
     def open_alerts(self) -> dict[str, int]:
-        _ = self.armed  # read first, so that the count of an armed trigger has its tracked alerts
+        # Read `armed` first, or a trigger could show as armed with a count from before that.
+        _ = self.armed
         return self._store.alerts.counts(self.source.name, [trigger.id for trigger in self._some])
 
 
 class TriggerDetails:
-    """One trigger for one caller, with the attributes of the models above."""
+    """One trigger for one caller, with the attributes that ShownTrigger and the rest need."""
 
     secret: str | None = None  # only in the reply to the request that made it
     is_new = False
@@ -159,7 +160,7 @@ def revisions(
     if not (found or cursor):
         if not (new := store.triggers.get(source, name)):
             raise missing(source, name)
-        found = [new]  # the index has yet to show it
+        found = [new]  # the index lags, and does not list it yet
     return _details(store, SourceDetails(store, SourceRecord(source)), found, admin), following
 
 

@@ -1,4 +1,4 @@
-"""What a journal holds. It is apart from the journal so that a backtest needs no AWS."""
+"""What a journal holds. A backtest uses these too, without a store."""
 
 import msgspec
 

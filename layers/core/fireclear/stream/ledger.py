@@ -33,9 +33,9 @@ class Ledger:
         self.records: dict[tuple[str, Key], AlertState] = {}
         self.sequence = 0
         self.changes: list[StateChange] = []
-        self.bytes = 0  # in `changes`
+        self.bytes = 0  # the size of `changes`
         self._open: Counter[str] = Counter()
-        self._weight = 0  # since the last checkpoint
+        self._weight = 0  # what recovery would have to read since the last checkpoint
 
     def replay(self, entry: Entry) -> None:
         if entry.checkpoint is None:

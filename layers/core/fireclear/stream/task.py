@@ -26,7 +26,7 @@ _YOUNG_OBJECTS = 20_000
 class StreamTask:
     def __init__(self, runtime: Runtime, types: Registry = SOURCE_TYPES) -> None:
         self.runtime, self._types = runtime, types
-        self.reaches_store = False  # it has done so once
+        self.reaches_store = False  # it has reached the store at least once
         self.active = False
         self.events = 0
         self.runners: dict[str, Runner] = {}

@@ -146,7 +146,7 @@ def expression(name: str, schema: Schema, enums: Enums) -> GraphQLInputObjectTyp
             )
             for field, column in _named(schema).items()
         }
-        return found | _connectives(made)  # which hide a column of their name
+        return found | _connectives(made)  # these hide any column with the same name
 
     made = GraphQLInputObjectType(name, fields)
     return made

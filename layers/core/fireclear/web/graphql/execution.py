@@ -1,20 +1,26 @@
 """Running a query or a mutation. Subscriptions are the stream task's."""
 
-import re
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from graphql import (
     ExecutionContext,
     ExecutionResult,
     FieldNode,
     GraphQLError,
+    GraphQLInputType,
     GraphQLObjectType,
     GraphQLResolveInfo,
+    GraphQLSchema,
+    OperationDefinitionNode,
     OperationType,
+    VariableDefinitionNode,
+    coerce_input_value,
     default_field_resolver,
     execute,
     get_argument_values,
     get_operation_ast,
+    type_from_ast,
 )
 from graphql.pyutils import Path
 from pydantic import TypeAdapter, ValidationError
@@ -30,10 +36,9 @@ from fireclear.web.graphql import documents, schema
 
 MAX_LISTED = 10_000  # triggers, in one list and in all of a document's lists together
 MAX_READS = 200  # fields of Query that read triggers
+_MAX_FAULTS = 50
 _FIELD_BYTES = 8  # quotes and punctuation
 
-# graphql-core quotes the whole of a bad variable, and a webhook's URL can be a credential.
-_ECHO = re.compile(r"got invalid value [{[].*[]}](?=( at '[^']*')?; )")
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
@@ -44,7 +49,7 @@ def run(
     operation_name: str | None,
     admin: bool,
 ) -> dict[str, Any]:
-    """The GraphQL response. Raises what is the whole request's failure, not a field's."""
+    """The GraphQL response, with its fields' errors. A failure of the whole request is raised."""
     known = sources.every(runtime.store)
     built = schema.build({name: each.schema for name, each in known.items() if each.schema})
     try:
@@ -57,6 +62,8 @@ def run(
         return {"errors": [GraphQLError(text, operation).formatted]}
     if operation and operation.operation is OperationType.MUTATION:
         tokens.require_admin(admin)
+    if operation and (faults := _variable_faults(built, operation, variables or {})):
+        return {"data": None, "errors": [fault.formatted for fault in faults]}
     try:
         result = execute(
             built,
@@ -71,9 +78,24 @@ def run(
     except _Stop as stop:
         raise stop.error from None
     assert isinstance(result, ExecutionResult)
-    for error in result.errors or ():
-        error.message = _ECHO.sub("got an invalid value", error.message)
     return dict(result.formatted)
+
+
+def _variable_faults(
+    built: GraphQLSchema, operation: OperationDefinitionNode, variables: dict[str, Any]
+) -> list[GraphQLError]:
+    """graphql-core would quote the whole of a bad variable, and a URL in it can be a credential."""
+    faults = []
+
+    def note(node: VariableDefinitionNode, path: list[Any], _: Any, error: GraphQLError) -> None:
+        place = ".".join(map(str, [node.variable.name.value, *path]))
+        faults.append(GraphQLError(f"Variable '${place}' is not valid; {error.message}", node))
+
+    for node in operation.variable_definitions:
+        if (name := node.variable.name.value) in variables:
+            type = cast(GraphQLInputType, type_from_ast(built, node.type))
+            coerce_input_value(variables[name], type, partial(note, node))
+    return faults[:_MAX_FAULTS]
 
 
 class _Stop(BaseException):
@@ -86,9 +108,7 @@ class _Stop(BaseException):
 class _Request:
     def __init__(self, runtime: Runtime, known: dict[str, SourceDetails], admin: bool) -> None:
         self.runtime, self.known, self.admin = runtime, known, admin
-        self.results: dict[
-            str, TriggerDetails | Exception
-        ] = {}  # of mutations, by their response key
+        self.results: dict[str, TriggerDetails | Exception] = {}  # mutations', by their alias
         self._reads = self._listed = self._bytes = 0
 
     def spend(self, size: int) -> None:
@@ -122,7 +142,7 @@ class _Request:
                 f"ask for {source.name}_triggers(limit: 1000), then for {source.name}_triggers("
                 'limit: 1000, after: "THE LAST NAME") until a page is empty'
             )
-        # No name holds a control character, so this comes just after the one that was given.
+        # No name contains a control character, so this sorts just after the given name.
         cursor = None if after is None else f"{_name(after, 'after')}\x01"
         return triggers.page(self.runtime.store, source, limit or MAX_LISTED, cursor, self.admin)[0]
 

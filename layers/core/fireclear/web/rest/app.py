@@ -30,12 +30,13 @@ _QUERY_PARAMETERS = {
     for (method, path), names in router.query_parameters.items()
 }
 
-# A resolver holds the request that it is serving, and `fireclear dev` serves many at once.
+# A resolver serves one request at a time, and a local server has many at once.
 _idle: list[APIGatewayHttpResolver] = []
 
 
 def resolve(runtime: Runtime, event: http.Event, role: Role) -> http.Reply:
-    # Powertools routes only some characters, and would take curl's default type for a form.
+    # Powertools routes only some characters, so quote the rest. Drop the headers, because it would
+    # read the body as a form under curl's default content type.
     path = "/".join(quote(unquote(part), safe="") for part in event["rawPath"].split("/"))
     plain = {"rawPath": path, "body": http.body(event), "isBase64Encoded": False, "headers": {}}
     event = {**event, **plain}
@@ -49,7 +50,7 @@ def resolve(runtime: Runtime, event: http.Event, role: Role) -> http.Reply:
         reply = app.resolve(event, cast(Any, None))
     except RequestValidationError as error:
         faults = Faults.of(error.errors())
-        # What cannot have that name is not there. Only a PUT would have made it.
+        # An invalid name in the path is a 404, unless a PUT asked to create it.
         if app.current_event.http_method != "PUT" and error.errors()[0]["loc"][0] == "path":
             raise NotFound(faults.faults[0]) from None
         raise faults from None
@@ -100,7 +101,7 @@ def _build() -> APIGatewayHttpResolver:
 
 
 def _refuse_unknown_parameters(app: APIGatewayHttpResolver, proceed: NextMiddleware) -> Any:
-    """A misspelt `dry_run` must not change anything, nor a misspelt filter list everything."""
+    """Otherwise a misspelt `dry_run` would apply, and a misspelt filter would list everything."""
     known = _QUERY_PARAMETERS.get((app.request.method, app.request.route))
     for name in app.current_event.query_string_parameters:
         if known is not None and name not in known:

@@ -22,7 +22,7 @@ T = TypeVar("T", bound=Model)
 F = TypeVar("F", bound=Callable[..., Any])
 Fetch = Callable[[int, str | None], tuple[Sequence[Any], str | None]]
 
-_MAX_CURSOR_BYTES = 1_024  # a sort key's
+_MAX_CURSOR_BYTES = 1_024  # the longest sort key
 
 
 def _is_admin(request: Request) -> bool:
