@@ -1,6 +1,7 @@
 """Each test ends with a change of its own, whose event shows that nothing else came before it."""
 
 import signal
+import threading
 
 from tests.faults.chaos.deployment import Deployment
 from tests.support.stack import Stack
@@ -252,3 +253,13 @@ def test_a_task_that_cannot_reach_aws_is_not_healthy(aws, aws_endpoint, tmp_path
         task = deployment.tasks[0]
         until(lambda: task.status == "starting")
         assert deployment.http.get(task.url("/health")).status_code == 503
+
+
+def test_a_server_is_not_healthy_while_aws_does_not_answer(stack, aws):
+    answering = threading.Event()
+    aws.refuses = lambda operation: not answering.wait(60)
+    try:
+        until(lambda: stack.http.get("/health").status_code == 503)
+    finally:
+        answering.set()
+    until(lambda: stack.http.get("/health").status_code == 200)

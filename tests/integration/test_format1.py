@@ -5,9 +5,7 @@ These tests see only HTTP and the AWS API, so that they hold however the store i
 
 import base64
 import json
-import re
 import shutil
-import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -45,14 +43,6 @@ REPLIES = fixture("replies.json")
 EVENTS = REPLIES["/v1/events"]["items"][::-1]  # oldest first
 
 
-def copy_folder(folder):
-    shutil.copytree(FIXTURES / "folder", folder, dirs_exist_ok=True)
-    # A queue drops a message 14 days after it was sent.
-    queues, now = folder / ".fireclear/aws/sqs.json", int(time.time())
-    text = re.sub(r'("(?:sent|enqueued)_at": )[\d.]+', rf"\g<1>{now}", queues.read_text())
-    queues.write_text(re.sub(r'("SentTimestamp": ")\d+', rf"\g<1>{now}000", text))
-
-
 def load_emulator(endpoint):
     sqs, secrets, dynamodb = (
         boto3.client(service, endpoint_url=endpoint)
@@ -77,8 +67,10 @@ def load_emulator(endpoint):
 def stack(request, tmp_path):
     """A stack on the stored state, once it has written the two events that the release owed."""
     endpoint = None
-    if request.param == "folder":
-        copy_folder(tmp_path)
+    if request.param.startswith("folder"):
+        shutil.copytree(FIXTURES / "folder", tmp_path, dirs_exist_ok=True)
+        if request.param == "folder without messages":
+            (tmp_path / ".fireclear/aws/sqs.json").unlink()
     else:
         load_emulator(endpoint := request.getfixturevalue("own_aws_endpoint"))
     with Stack(tmp_path, CONFIG, endpoint) as stack:
@@ -182,6 +174,7 @@ def test_the_api_gives_the_recorded_replies(stack):
         assert like(without_what_moves(actual), expected) == expected, path
 
 
+@pytest.mark.parametrize("stack", ["folder", "folder without messages", "table"], indirect=True)
 def test_pending_events_arrive_in_order_and_signed(stack, receiver):
     pending = [event for event in EVENTS if event["delivery"]["outcome"] == "pending"]
     owed = {event["event_id"]: event for event in pending + new_events(stack)}

@@ -35,6 +35,12 @@ def test_what_is_deployed_is_pinned_to_the_versions_that_are_tested():
     assert layer < image < pins("requirements/runtime.txt") < pins("requirements/dev.txt")
 
 
+def test_the_package_installs_no_emulator():
+    assert not [
+        each for each in pins("requirements/runtime.txt") if re.match("ministack|moto", each)
+    ]
+
+
 def test_the_pinned_libraries_have_wheels_for_the_python_on_aws(tmp_path):
     aws = ["--python-version", "3.13", "--python-platform", "x86_64-manylinux_2_34"]
     options = ["--dry-run", "--no-deps", "--only-binary", ":all:", "--python", sys.executable]

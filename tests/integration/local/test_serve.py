@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from fireclear.local.template import ROOT
 from tests.support.disk import full_disk
+from tests.support.programs import program
 from tests.support.stack import Server, Stack
 from tests.support.tokens import READ_TOKEN
 from tests.support.waiting import until
@@ -84,6 +85,20 @@ def test_a_full_disk_stops_it_accepting_and_it_recovers_by_itself(server, view, 
     until(lambda: not problems(server))
     assert [each["name"] for each in server.get(TRIGGERS)["items"]] == ["high"]
     server.trigger("prices", "low", fire="v < 0")
+
+
+def test_a_start_on_a_full_disk_says_so_and_a_later_one_works(tmp_path):
+    server = Server(tmp_path, {})
+    server.program = [
+        program("prlimit", "apt-get install util-linux"),
+        "--fsize=9000",
+        *Server.program,
+    ]
+    for _ in "with no state", "with state":
+        ran = server.cli(*server.arguments, "--port", 0)
+        assert ran.returncode == 1 and re.search("disk (is )?full", ran.stderr), ran.stderr
+        with Server(tmp_path, {}) as later:
+            assert not problems(later)
 
 
 def delivered(server):

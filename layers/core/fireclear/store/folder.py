@@ -118,6 +118,8 @@ def _copy(database: Path, target: Path) -> None:
 
 @contextmanager
 def _claimed(path: Path) -> Iterator[None]:
+    if path.exists() and not path.is_dir():
+        raise FireclearError(f"{path} is not a folder")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as locks:
         # The first release locks the marker, and its emulator may have yet to save.
@@ -127,7 +129,7 @@ def _claimed(path: Path) -> Iterator[None]:
                 raise FireclearError(
                     f"another `fireclear dev` or `fireclear serve` is using {path}"
                 )
-        if not any(path.iterdir()):  # so it is ours alone
+        if set(os.listdir(path)) <= {"lost+found", ".gitignore.new"}:  # so it is ours alone
             with suppress(PermissionError):  # a mounted volume; the files' own modes still hold
                 path.chmod(0o700)
             _write(path / ".gitignore", "*\n")
@@ -206,8 +208,11 @@ def _put_old_files_aside(path: Path) -> bool:
 
 def _write(file: Path, text: str) -> None:
     unfinished = file.with_name(f"{file.name}.new")
-    unfinished.touch(0o600)
-    unfinished.write_text(text)
+    try:
+        unfinished.touch(0o600)
+        unfinished.write_text(text)
+    except OSError as error:
+        raise FireclearError(f"cannot write {file}: {error.strerror}") from None
     _move(unfinished, file)
 
 

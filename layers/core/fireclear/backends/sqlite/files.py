@@ -51,7 +51,8 @@ def copy(file: Path, target: Path) -> None:
 def _failure(file: Path, error: sqlite3.Error, doing: str) -> FireclearError:
     if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
         return Damaged(file, str(error))
-    return FireclearError(f"{doing}: {error}")
+    hint = "; is the disk full?" if error.sqlite_errorname.startswith("SQLITE_IOERR") else ""
+    return FireclearError(f"{doing}: {error}{hint}")
 
 
 def _read_only(file: Path) -> sqlite3.Connection:
