@@ -24,6 +24,7 @@ from fireclear.rows.codec import Key
 
 SAMPLE_WORK = 10 * SLICE_WORK  # after so much, the group looks at who caused it
 _BUSY_WORK = 2.0  # for each row; a group that needs more sheds its busiest watches
+_MOST_ROWS = 8_000  # in a slice, if few of them concern any watch
 _STALE_HOLDERS = 10_000
 
 
@@ -112,6 +113,9 @@ class IndexedWatches(WatchGroup):
             self._unlisted.pop(watch, None)
 
     def _slice_end(self, entry: LogEntry, start: int) -> int:
+        if entry.decoded:  # then a row's length costs nothing, and whole entries need no copying
+            count = min(self._slice_rows, int(2 * SLICE_WORK / self._search_work))
+            return min(start + count, len(entry.rows))
         return min(start + self._slice_rows, super()._slice_end(entry, start))
 
     def _scanner(self, watches: list[Watch]) -> Callable[[RowBatch], int]:
@@ -150,7 +154,7 @@ class IndexedWatches(WatchGroup):
                 work += sum(spent)
                 for watch, each in zip(watches, spent, strict=True):
                     self._work[watch] += each
-        self._slice_rows = 2 * count if work > SLICE_WORK else min(SLICE_ROWS, 2 * self._slice_rows)
+        self._slice_rows = 2 * count if work > SLICE_WORK else min(_MOST_ROWS, 2 * self._slice_rows)
         self._total_work += work
         self._rows += count
         return count

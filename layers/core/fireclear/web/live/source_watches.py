@@ -141,6 +141,9 @@ class SourceWatches:
             self._wake_waiters()
         if group.watches and not group.is_behind:
             self._idle.add(job)
+            if len(self._idle) == len(self._jobs):
+                # The stream decodes faster into memory that is still in the processor's cache.
+                self._log.newest.decoded = None
         return group.is_behind
 
     def holdings(self) -> Iterator[Holding]:
