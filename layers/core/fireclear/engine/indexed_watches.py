@@ -22,7 +22,7 @@ from fireclear.engine.watch_group import (
 )
 from fireclear.rows.codec import Key
 
-SAMPLE_WORK = 10 * SLICE_WORK  # after so much, the group looks at who caused it
+SAMPLE_WORK = 20 * SLICE_WORK  # after so much, the group looks at who caused it
 _BUSY_WORK = 2.0  # for each row; a group that needs more sheds its busiest watches
 _MOST_ROWS = 8_000  # in a slice, if few of them concern any watch
 _STALE_HOLDERS = 10_000
@@ -114,7 +114,7 @@ class IndexedWatches(WatchGroup):
 
     def _slice_end(self, entry: LogEntry, start: int) -> int:
         if entry.decoded:  # then a row's length costs nothing, and whole entries need no copying
-            count = min(self._slice_rows, int(2 * SLICE_WORK / self._search_work))
+            count = min(self._slice_rows, int(3 * SLICE_WORK / self._search_work))
             return min(start + count, len(entry.rows))
         return min(start + self._slice_rows, super()._slice_end(entry, start))
 

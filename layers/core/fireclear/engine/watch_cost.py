@@ -23,7 +23,7 @@ from fireclear.errors import Invalid
 MAX_TERMS = 1_000
 MAX_PATTERN_CHARACTERS = 10_000  # of all a filter's patterns together
 
-SLICE_WORK = 3_000.0
+SLICE_WORK = 1_500.0
 MAX_ROW_WORK = 100_000.0  # one row's test cannot be paused
 
 _PREFIX = re.compile(r"[^%_]*%?")
@@ -59,7 +59,7 @@ def condition_cost(condition: Condition) -> Cost:
     ]
     # A search is slower when its pattern has a `_`.
     return Cost(
-        0.1 + 0.05 * tests + 0.5 * operators + 0.3 * len(patterns),
+        0.1 + 0.1 * tests + 0.5 * operators + 0.3 * len(patterns),
         sum(0.005 * min(25, len(like.pattern) if "_" in like.pattern else 1) for like in searches),
     )
 

@@ -17,8 +17,9 @@ from typing import Generic, Protocol, TypeVar
 log = logging.getLogger(__name__)
 
 _MOST_CREDIT = 0.02  # seconds, like the rest
-_IDLE_CREDIT, _IDLE_REFUND = 0.003, 0.02  # a long step's debt takes several idle moments
-_IDLE_USE = 0.0002  # of the processor in three passes of the loop; more means other work
+_IDLE_CREDIT, _IDLE_REFUND = 0.001, 0.02  # a long step's debt takes several idle moments
+_IDLE_PASSES = 10  # of the loop; a busy stream takes several from one message to the next
+_IDLE_USE = 0.0003  # of the processor in those passes; more means other work
 _PAUSE = 0.001
 _ALERT_SECONDS = 0.1  # an alert is mostly waiting for the store, so the process looks idle
 _ALERT_PAUSE = 0.03  # lets the threads that store an alert have the interpreter
@@ -239,10 +240,9 @@ class Budget:
             began = self._earned_at = now
 
     async def _is_idle(self) -> bool:
-        """Three passes take input that is waiting as far as the task that reads it."""
         if time.perf_counter() - self._alert_at < _ALERT_SECONDS:
             return False
         before = time.process_time()
-        for _ in range(3):
+        for _ in range(_IDLE_PASSES):
             await asyncio.sleep(0)
         return time.process_time() - before < _IDLE_USE

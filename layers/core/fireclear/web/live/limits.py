@@ -14,7 +14,7 @@ class Limits:
     sockets: int = 5_000
     anonymous_sockets: int = 2_000  # that have not given a token yet, and as many that are closing
     subscriptions: int = 10_000
-    slice_work: float = SLICE_WORK  # of encoding, in one step
+    slice_work: float = 2 * SLICE_WORK  # of encoding, in one step
 
     # A filter, behind its source.
     lag_bytes: int = 200_000_000
