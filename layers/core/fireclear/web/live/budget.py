@@ -8,6 +8,7 @@ share: other work is charged extra, and makes way when an alert is raised.
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable
 from heapq import heappop, heappush
@@ -25,6 +26,7 @@ _ALERT_SECONDS = 0.1  # an alert is mostly waiting for the store, so the process
 _ALERT_PAUSE = 0.03  # lets the threads that store an alert have the interpreter
 _PROMPT_WORK = 300_000  # changes with more work left than this are a backlog
 _SURCHARGE = 2.5
+_SWITCH_SECONDS = 0.0002  # by default the loop waits 5 ms for a thread, after each system call
 _CALL_OVERHEAD = 0.0001  # waking the caller, and what it does before its next call
 _LARGE_REQUEST_BYTES, _LARGE_REQUEST_REST = 8_000, 4  # it rests so many times as long as it took
 
@@ -165,10 +167,13 @@ class Budget:
 
         def timed() -> T:
             nonlocal seconds
-            began = time.thread_time()
+            began, usual = time.thread_time(), sys.getswitchinterval()
+            if is_large:
+                sys.setswitchinterval(_SWITCH_SECONDS)
             try:
                 return work()
             finally:
+                sys.setswitchinterval(usual)
                 seconds = time.thread_time() - began
 
         def release(ended: asyncio.Future[T] | None = None) -> None:
