@@ -180,3 +180,35 @@ def test_a_second_server_on_the_folder_is_refused(server):
 def test_a_bad_setting_stops_the_start(tmp_path, variable, value, said):
     ran = Server(tmp_path, {}, **{variable: value}).cli("serve", "--port", 0)
     assert ran.returncode == 1 and said in ran.stderr and "Traceback" not in ran.stderr
+
+
+def test_a_backup_made_while_it_runs_restores_alerts_edits_and_pending_events(
+    server, tmp_path, view, receiver
+):
+    server.trigger("prices", "low", fire="v < 0")
+    receiver.answer = lambda request: 200 if request.json["key"]["id"] == 1 else 503
+    view.commit({"id": 1, "v": 101}, {"id": 2, "v": 102})
+    until(lambda: delivered(server) == 1 and len(receiver.requests) >= 2)
+    backup = tmp_path / "copy.db"
+    assert server.cli("backup", backup, "--data", server.data).returncode == 0
+    assert not backup.stat().st_mode & 0o077
+
+    server.delete(f"{TRIGGERS}/low")
+    view.commit({"id": 3, "v": 103})
+    until(lambda: any(request.json["key"]["id"] == 3 for request in receiver.requests))
+    server.kill_group()
+    assert "already holds state" in server.cli("restore", backup, "--data", server.data).stderr
+    server.data.rename(tmp_path / "old")
+    assert server.cli("restore", backup, "--data", server.data).returncode == 0
+
+    before = {request.json["event_id"]: request.json for request in receiver.requests}
+    receiver.answer = lambda request: 200
+    view.commit({"id": 1, "v": 0})
+    server.start()
+    assert sorted(told(receiver, 4)) == [("CLEAR", 1), ("FIRE", 1), ("FIRE", 2), ("FIRE", 3)]
+    assert server.get(f"{TRIGGERS}/low")["status"] == "armed"
+    repeated = [event for event in receiver.events if event["event_id"] in before]
+    assert [event["key"]["id"] for event in repeated] == [1, 2]
+    assert all(event == before[event["event_id"]] for event in repeated)
+    new = [event["sequence"] for event in receiver.events if event not in repeated]
+    assert min(new) > max(event["sequence"] for event in before.values())

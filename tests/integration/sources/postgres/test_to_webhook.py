@@ -7,9 +7,10 @@ shows that nothing else came before it.
 import re
 import signal
 
-import boto3
 import pytest
 
+from fireclear.backends.sqlite.database import Database
+from fireclear.backends.sqlite.secrets import SqliteSecrets
 from tests.support.postgres import LARGE, Proxy
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
@@ -205,10 +206,11 @@ def test_a_source_that_is_slow_to_recover_keeps_its_place_in_the_slot(stack, dat
     watched.said(2)
     watched.kill_the_stack()
     watched.price(101, 89)
-    secrets = boto3.client("secretsmanager", endpoint_url=stack.arguments[-1])
-    listed = secrets.list_secrets()["SecretList"]
-    [secret] = [each["Name"] for each in listed if f"/{watched.name}-" in each["Name"]]
-    secrets.delete_secret(SecretId=secret, RecoveryWindowInDays=7)
+    state = Database(stack.folder / ".fireclear/state.db")
+    [(secret, value)] = state.read(
+        "SELECT * FROM secrets WHERE name LIKE ?", [f"%/{watched.name}-%"]
+    )
+    SqliteSecrets(state).delete(secret)
     try:
         stack.start()
         for id in range(1, 4):  # the other one goes on, and has its chances to move the slot
@@ -218,8 +220,9 @@ def test_a_source_that_is_slow_to_recover_keeps_its_place_in_the_slot(stack, dat
         stack.wait_until("quick", "down")
         database.run("CREATE TABLE quick ()")
         until(lambda: "no primary key" in stack.get("/sources/quick")["error"])
-        secrets.restore_secret(SecretId=secret)
+        SqliteSecrets(state).put(secret, value)
         assert stack.wait_until(watched.name)["last_gap_at"] is None
         assert watched.said(4) == BREACH * 2
     finally:
+        state.close()
         stack.delete("/sources/quick")
