@@ -62,8 +62,8 @@ class CannotWrite(Unavailable):
 
 
 class SecretMissing(StoreError):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"the secret {name} has been deleted")
+    def __init__(self, name: str, how: str = "deleted") -> None:
+        super().__init__(f"the secret {name} has been {how}")
 
 
 class Refused(Exception):
@@ -84,6 +84,6 @@ def no_such(kind: str, name: str, known: Iterable[str]) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown word: the nearest known one, if any is near."""
-    by_lower = {name.lower(): name for name in known}
+    by_lower = {name.lower(): name for name in known if name != word}
     close = get_close_matches(word.lower()[:100], by_lower, n=1)
     return f"; did you mean '{by_lower[close[0]]}'?" if close else ""

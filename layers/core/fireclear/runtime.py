@@ -1,4 +1,4 @@
-"""What every unit is given, so that none of them reads the environment or the time itself."""
+"""What every unit is given, so that none reads the environment or the time of day itself."""
 
 from dataclasses import dataclass
 

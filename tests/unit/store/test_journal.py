@@ -39,7 +39,7 @@ async def test_recovery_gives_the_ledger_that_was_committed(
             timeline.set(id=id, price=chance.choice([0, 60, 101]), desk=chance.randbytes(40).hex())
             now.enter(timeline.transitions, timeline.engine.codec)
         recovered.close()
-        await recovered.run(lambda error: None, lambda head: None)
+        await recovered.run(lambda *_: None, lambda head: None)
         before = now
     kept = [item for each in items.shards("journal#prices") for item in table.query(each)]
     assert any(item.get("parts", 1) > 1 for item in kept)

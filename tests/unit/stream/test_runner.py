@@ -1,5 +1,8 @@
 """One source's phases, faults, triggers and clock."""
 
+import asyncio
+from contextlib import suppress
+
 import pytest
 
 from fireclear import clock
@@ -26,7 +29,7 @@ async def test_the_phases_from_start_to_end(stack, prices):
     stack.save("prices", table="other")
     await stack.until("prices")
     stack.remove("prices")
-    await eventually(lambda: "prices" not in stack.supervisor.running)
+    await eventually(lambda: "prices" not in stack.supervisor.runners)
     assert stack.phases["prices"] == [
         *["RECOVERING", "CONFIGURING", "LOADING", "LIVE", "DOWN", "LIVE"],
         *["CONFIGURING", "LOADING", "LIVE", "DRAINING", "ENDED"],
@@ -133,3 +136,36 @@ async def test_state_restored_from_an_older_copy_reuses_no_sequence(stack, table
         _, again = await stack.events("prices", 2)
     assert (again["alert_id"], again["event_type"]) == (forgotten["alert_id"], "FIRE")
     assert forgotten["sequence"] < again["sequence"] < 2**53  # JavaScript reads it exactly
+
+
+async def test_what_was_committed_but_not_published_is_published_after_a_restart(stack, store):
+    stack.save("prices")
+    stack.trigger("prices")
+    with suppress(asyncio.CancelledError), failing(store.alerts, "record", Unavailable("away")):
+        async with stack.running():
+            await stack.armed("prices")
+            stack.database.set("prices", 1, 200)
+            await eventually(lambda: stack.runners["prices"].status.error)
+            stack.supervisor.runners["prices"][1].cancel()
+    assert await stack.events("prices", 0) == []
+    async with stack.running():
+        await stack.until("prices")
+        assert await stack.story("prices", 1) == [("FIRE", 1, "condition")]
+
+
+async def test_a_trigger_that_was_deleted_while_we_were_away_sees_no_new_rows(stack, store):
+    stack.save("prices")
+    stack.trigger("prices")
+    async with stack.running():
+        await stack.armed("prices")
+    stack.trigger("prices", enabled=False)
+    stack.database.rows["prices"][1] = "1\t200"
+    async with stack.running():
+        with failing(store.triggers, "changes", Unavailable("away")):
+            await eventually(
+                lambda: "prices" in stack.runners and stack.runners["prices"].status.error
+            )
+            await stack.until("fireclear_sources")
+            assert stack.database.connections == {}
+        await stack.armed("prices")
+    assert await stack.events("prices", 0) == []

@@ -8,7 +8,7 @@ import pytest
 
 from fireclear import clock
 from fireclear.backends.table import Update
-from fireclear.errors import SecretMissing, SourceError, Unavailable
+from fireclear.errors import SecretMissing, SourceError, StoreError, Unavailable
 from fireclear.model.sources import PostgresConfig
 from fireclear.rows.codec import Step
 from fireclear.service import sources
@@ -55,7 +55,7 @@ async def test_a_trigger_can_be_deleted_while_the_secret_is_missing(stack, parts
         await stack.until("lost", "down")
         stack.remove("lost")
         assert await stack.story("lost", 1) == [("CLEAR", 1, "trigger_deleted")]
-        await eventually(lambda: "lost" not in stack.supervisor.running)
+        await eventually(lambda: "lost" not in stack.supervisor.runners)
         await eventually(lambda: not store.sources.read()[1])
 
 
@@ -131,7 +131,7 @@ async def test_removed_sources_end_once_their_clears_are_out(stack, parts, runti
             await stack.armed(name)
         for name in names:
             stack.remove(name)
-        await eventually(lambda: list(stack.supervisor.running) == ["fireclear_sources"])
+        await eventually(lambda: list(stack.supervisor.runners) == ["fireclear_sources"])
         await eventually(lambda: len(stack.database.released) == 20 and not store.sources.read()[1])
     for name in names[:2]:
         assert await stack.story(name, 0) == [("CLEAR", 1, "trigger_deleted")]
@@ -255,3 +255,97 @@ async def test_a_release_is_tried_less_and_less_often_and_takes_its_secret_along
     assert pauses()[0] < pauses()[2]
     with pytest.raises(SecretMissing):
         store.sources.unseal(job.config)
+
+
+async def test_a_source_that_joins_a_group_waits_for_a_release_in_it(stack, store, monkeypatch):
+    began, may_end = asyncio.Event(), asyncio.Event()
+
+    async def slowly(cursor, others, name):
+        began.set()
+        await may_end.wait()
+        assert stack.database.cursor("new") is None  # its table would be unpublished
+
+    monkeypatch.setattr(stack.database, "release", slowly)
+    for name in "old", "kept":
+        stack.save(name, "one")
+    stack.trigger("kept")
+    async with stack.running():
+        await stack.armed("kept")
+        stack.remove("old")
+        await began.wait()
+        await stack.until("kept")
+        stack.save("new", "one")
+        await eventually(lambda: "LOADING" in stack.phases["new"])
+        stack.database.set("kept", 1, 200)
+        assert await stack.story("kept", 1) == [FIRE]
+        assert (stack.database.cursor("new"), stack.database.cursor("kept").retain_log) == (
+            None,
+            "all",
+        )
+        may_end.set()
+        await stack.until("new")
+        await eventually(lambda: not store.sources.read()[1])
+
+
+async def test_a_live_source_is_released_even_if_its_secret_was_deleted(stack, parts, store):
+    stack.save("prices")
+    async with stack.running():
+        await stack.until("prices")
+        parts.backend.secrets.delete(store.sources.get("prices").config.secret)
+        stack.remove("prices")
+        await eventually(lambda: not store.sources.read()[1])
+    assert stack.database.released == [("prices", "prices", [])]
+
+
+@pytest.mark.parametrize("text", ["postgresql://db", "{}", '{"url": 1}'])
+async def test_an_overwritten_secret_is_named_and_saving_repairs_it(stack, parts, store, text):
+    stack.save("prices")
+    parts.backend.secrets.put(store.sources.get("prices").config.secret, text)
+    async with stack.running():
+        assert (
+            "overwritten with something else; apply" in (await stack.until("prices", "down")).error
+        )
+        stack.save("prices")
+        await stack.until("prices")
+        await eventually(lambda: not store.sources.read()[1])
+
+
+async def test_a_source_that_cannot_publish_lets_its_group_go_on(stack, store, monkeypatch):
+    for name in "stuck", "beside":
+        stack.save(name, "one")
+        stack.trigger(name, fire_after="1h" if name == "stuck" else "0s")
+    save, is_denied = store.alerts.save_counts, True
+
+    def save_counts(source, *rest):
+        if source == "stuck" and is_denied:
+            raise StoreError("denied")
+        save(source, *rest)
+
+    monkeypatch.setattr(store.alerts, "save_counts", save_counts)
+    async with stack.running():
+        await stack.armed("stuck")
+        await stack.armed("beside")
+        stack.database.set("stuck", 0, 200)
+        await stack.until("stuck", "down")
+        stack.database.rows["stuck"] |= {id: f"{id}\t200" for id in range(11_000)}
+        rows = list(stack.database.rows["stuck"].values())
+        stack.database.send("stuck", Steps("stuck", [Step(clock.now(), rows)], "many"))
+        await eventually(
+            lambda: not stack.database.cursor("stuck") and stack.database.cursor("beside")
+        )
+        stack.database.set("beside", 1, 200)
+        assert await stack.story("beside", 1) == [FIRE]
+        assert stack.database.cursor("beside").retain_log == "limited"
+        is_denied = False
+        await stack.until("stuck")
+        assert len(stack.runners["stuck"].ledger.records) == 11_000
+
+
+async def test_a_source_that_is_made_again_has_no_gap(stack):
+    stack.save("prices")
+    async with stack.running():
+        await stack.until("prices")
+        stack.remove("prices")
+        await eventually(lambda: "prices" not in stack.supervisor.runners)
+        stack.save("prices")
+        assert (await stack.until("prices")).last_gap_at is None

@@ -99,7 +99,7 @@ def _complete_sources(sections: Sections, environment: Mapping[str, str]) -> Ite
             config_model(source)
         except Invalid as error:
             yield (*place, "type"), f"{_shown(place)}.{error}"
-        if "url" not in source and source.get("type") != "ami":
+        if "url" not in source and source.get("type", "materialize") in ("materialize", "postgres"):
             try:
                 source["url"] = database_url(source.get("type") == "postgres", environment)
             except Invalid as error:

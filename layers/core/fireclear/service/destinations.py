@@ -91,11 +91,15 @@ def rotate(runtime: Runtime, id: str) -> str:
 
 
 def delete(store: Store, name: str) -> None:
-    try:
-        store.destinations.delete(find(store, name))
-    except Refused:
-        if store.destinations.named(name):
-            raise in_use(name, store.destinations.users(name)) from None
+    find(store, name)
+
+    def attempt() -> None:
+        if users := store.destinations.users(name):
+            raise in_use(name, users)
+        if destination := store.destinations.named(name):
+            store.destinations.delete(destination)
+
+    compare_and_swap(attempt)
 
 
 def in_use(name: str, triggers: int) -> Conflict:

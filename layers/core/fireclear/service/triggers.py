@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_type_hints
 
-from pydantic import ConfigDict, Field
+from pydantic import Field, create_model
 
 from fireclear import clock
 from fireclear.conditions.check import check, condition_faults
@@ -24,9 +24,14 @@ from fireclear.store.store import Store
 TriggerStatus = Literal["pending", "armed", "disabled", "error"]
 
 
-class _Shown(Model, TriggerFields):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+# In a reply every field is present, and none is checked as an input would be.
+_FIELDS: dict[str, Any] = {
+    name: (hint, ...) for name, hint in get_type_hints(TriggerFields).items()
+}
+_Written = create_model("_Written", __base__=Model, **_FIELDS)
 
+
+class _Shown(_Written):
     source: str
     webhook: str | None = Field(description="Without its password; read-only tokens get its host.")
     revision: int

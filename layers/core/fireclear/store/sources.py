@@ -4,21 +4,26 @@ A removed source keeps its item, without a configuration, so that its numbers ne
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 from uuid import uuid4
 
 import msgspec
 
 from fireclear.backends.backend import Secrets
 from fireclear.backends.table import Action, Check, Delete, Item, ItemKey, Put, Update
-from fireclear.errors import Refused, StoreError
+from fireclear.errors import Refused, SecretMissing, StoreError
 from fireclear.model.schema import Schema
 from fireclear.model.sources import CONFIGS, SECRET_FIELDS, SourceConfig
 from fireclear.store.items import Items, keyed
 
 _PARTITION = "sources"
+
+
+class _SecretFields(TypedDict):
+    url: str
+    headers: NotRequired[dict[str, str]]
 
 
 class SealedConfig(NamedTuple):
@@ -31,11 +36,11 @@ class SealedConfig(NamedTuple):
     def type(self) -> str:
         return str(json.loads(self.public)["type"])
 
-    def config(self, secret_fields: str = '{"url": ""}') -> SourceConfig:
+    def config(self, secret_fields: Mapping[str, Any] | None = None) -> SourceConfig:
         """It was checked when it was saved. Fields that this release does not know are ignored."""
         if self.type not in CONFIGS:
             raise StoreError(f"sources of type {self.type} need a later release of fireclear")
-        fields = json.loads(self.public) | json.loads(secret_fields)
+        fields = json.loads(self.public) | (secret_fields or {"url": ""})
         return CONFIGS[self.type].model_construct(**fields)
 
 
@@ -89,7 +94,11 @@ class Sources:
 
     def unseal(self, sealed: SealedConfig) -> SourceConfig:
         """Raises SecretMissing."""
-        return sealed.config(self._secrets.get(sealed.secret))
+        try:
+            fields = msgspec.json.decode(self._secrets.get(sealed.secret), type=_SecretFields)
+        except msgspec.DecodeError:
+            raise SecretMissing(sealed.secret, "overwritten with something else") from None
+        return sealed.config(fields)
 
     def save(
         self, old: SourceRecord, config: SourceConfig, described: Schema | None = None

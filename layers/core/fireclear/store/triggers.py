@@ -1,7 +1,7 @@
 """Triggers by name, and each source's numbered log of changes to them, which the task follows.
 
-The log is also each trigger's history. A counter on the source's item numbers it. A transaction
-moves that counter only from the value that it read first, which guards all its later reads.
+The log is also each trigger's history. A counter on the source's item numbers it. Every edit
+reads that counter first, and is refused if it has moved, so no edit acts on an outdated read.
 """
 
 from collections import Counter

@@ -37,9 +37,9 @@ class Committer:
         self.position, self.change = head.position, head.change
         # The clock never goes back, so one that was stored far in the future would stop all holds.
         self.time: Micros = now if head.time > now + MAX_SKEW else head.time
-        self._wanted, self._cut = asyncio.Event(), asyncio.Event()
+        self._has_work, self._has_room = asyncio.Event(), asyncio.Event()
         self._closing = False
-        self._failure: BaseException | None = None
+        self._failure: Exception | None = None
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:
@@ -47,22 +47,26 @@ class Committer:
         async with self._lock:
             try:
                 yield
-            except BaseException as failure:
-                self._failure = failure
+            except BaseException as error:
+                self._failure = error if isinstance(error, Exception) else RuntimeError(error)
                 raise
             finally:
                 if self._failure or self.ledger.changes or self.change != self.journal.head.armed:
-                    self._wanted.set()
+                    self._has_work.set()
 
     def close(self) -> None:
         """Make `run` return once everything so far is committed and published."""
         self._closing = True
-        self._wanted.set()
+        self._has_work.set()
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.ledger.changes) > _MOST_CHANGES or self.ledger.bytes > _MOST_BYTES
 
     async def wait_for_room(self) -> None:
-        while len(self.ledger.changes) > _MOST_CHANGES or self.ledger.bytes > _MOST_BYTES:
-            self._cut.clear()
-            await self._cut.wait()
+        while self.is_full:
+            self._has_room.clear()
+            await self._has_room.wait()
 
     async def run(self, report: Report, on_commit: Callable[[Head], None]) -> None:
         """Raises Fenced."""
@@ -70,14 +74,14 @@ class Committer:
         while self._unfinished:
             await publish(self._store, journal.source, *self._unfinished.pop(0), report)
         while True:
-            self._wanted.clear()
+            self._has_work.clear()
             closing, old = self._closing, journal.head
             async with self._lock:
                 if self._failure:
-                    raise RuntimeError("a step was left half done") from self._failure
+                    raise self._failure
                 entry = self.ledger.cut()
                 new = self._next_head(old, entry)
-            self._cut.set()
+            self._has_room.set()
             if new != old:
                 new = replace(new, turn=old.turn + 1)
                 await with_retries(partial(journal.commit, new, entry), report)
@@ -91,7 +95,7 @@ class Committer:
             if not self._closing and new.armed == new.change:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_IDLE_SECONDS):
-                        await self._wanted.wait()
+                        await self._has_work.wait()
 
     def _next_head(self, old: Head, entry: Entry | None) -> Head:
         return replace(

@@ -1,9 +1,9 @@
 """Keeps each group of sources connected, and says when its server may drop its log."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterable
-from contextlib import aclosing, suppress
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from fireclear.errors import FireclearError
@@ -34,12 +34,14 @@ class _Connection(NamedTuple):
 
 
 class Connections:
-    def __init__(self, types: Registry, stack: str, on_closed: Callable[[], None]) -> None:
-        self._types, self._stack, self._on_closed = types, stack, on_closed
+    def __init__(self, types: Registry, stack: str, wake: Callable[[], None]) -> None:
+        """`wake` asks for another call of `update`."""
+        self._types, self._stack, self._wake = types, stack, wake
         self._connections: dict[Group, _Connection] = {}
         self._wanted: dict[Group, Members] = {}
         self._groups: dict[Cursor[Any], Group] = {}
         self._unready: list[Runner] = []
+        self._releases: Counter[Group] = Counter()  # those in progress
 
     def group(self, name: str, config: SourceConfig) -> Group:
         with suppress(FireclearError):  # then it is alone, and `follow` will say what is wrong
@@ -50,28 +52,37 @@ class Connections:
     def update(self, runners: Iterable[Runner], cut_off: str | None = None) -> None:
         """Open and close connections to match the runners. It never waits.
 
-        `cut_off` says why this task should let go of every log, since each serves one reader.
+        With `cut_off`, close every connection that reads a log, so that another task can read it.
+        Their sources show `cut_off` as the reason.
         """
-        self._sort(runners)
+        self._sort_into_groups(runners)
         for group, (members, task) in list(self._connections.items()):
+            is_outdated = members != self._wanted.get(group) and not self._releases[group]
             if task.done():
                 del self._connections[group]
-            elif members and (members != self._wanted.get(group) or (cut_off and group.log)):
+            elif members and (is_outdated or (cut_off and group.log)):
                 self._start(group, None, self._close(task, members, cut_off))
         for group, members in self._wanted.items():
-            if group not in self._connections and not (cut_off and group.log):
+            may_open = not (self._releases[group] or (cut_off and group.log))
+            if may_open and group not in self._connections:
                 self._start(group, members, self._follow(group, members))
-            # A closing connection lacks the members that have just joined, so it keeps retaining.
-            if self._is_settled(group):
-                retention = self._retention(group)
-                for runner, cursor in members.items():
-                    runner.status.group, cursor.retain_log = group.log, retention
+            # An outdated connection knows nothing of the sources that have joined since.
+            retention = self._retention(group) if self._is_current(group) else "all"
+            for runner, cursor in members.items():
+                runner.status.group, cursor.retain_log = group.log, retention
 
-    def members(self, group: Group) -> list[Cursor[Any]] | None:
-        """Every source in a group, or None while that is not certain."""
-        if self._is_settled(group) and not self._retention(group):
-            return list(self._wanted.get(group, {}).values())
-        return None
+    @asynccontextmanager
+    async def releasing(self, group: Group) -> AsyncIterator[list[Cursor[Any]]]:
+        """Wait until every source in a group is known, and give them. None joins until the end."""
+        pauses = backoff(0.02, 1)
+        while not self._is_current(group) or self._retention(group):
+            await asyncio.sleep(next(pauses))
+        self._releases[group] += 1
+        try:
+            yield list(self._wanted.get(group, {}).values())
+        finally:
+            self._releases -= Counter([group])
+            self._wake()
 
     async def close(self) -> None:
         await cancel(task for members, task in self._connections.values() if members)
@@ -79,7 +90,7 @@ class Connections:
             *(task for _, task in self._connections.values()), return_exceptions=True
         )
 
-    def _sort(self, runners: Iterable[Runner]) -> None:
+    def _sort_into_groups(self, runners: Iterable[Runner]) -> None:
         known, self._groups = self._groups, {}
         self._wanted, self._unready = defaultdict(dict), []
         for runner in runners:
@@ -90,9 +101,10 @@ class Connections:
             else:
                 self._unready.append(runner)
 
-    def _is_settled(self, group: Group) -> bool:
+    def _is_current(self, group: Group) -> bool:
+        """Whether its connection, if it has one, has exactly the sources that it should."""
         connection = self._connections.get(group)
-        return not connection or connection.members is not None
+        return not connection or connection.members == self._wanted.get(group, {})
 
     def _retention(self, group: Group) -> Retention:
         """How much of a group's log to keep for sources that are not connected yet."""
@@ -106,7 +118,7 @@ class Connections:
         self, group: Group, members: Members | None, work: Coroutine[Any, Any, None]
     ) -> None:
         task = asyncio.create_task(work)
-        task.add_done_callback(lambda _: self._on_closed())
+        task.add_done_callback(lambda _: self._wake())
         self._connections[group] = _Connection(members, task)
 
     async def _close(self, task: asyncio.Task[None], members: Members, reason: str | None) -> None:

@@ -15,7 +15,7 @@ from fireclear.stream.retry import is_permanent
 log = logging.getLogger(__name__)
 
 
-class Health:
+class SourceHealth:
     """After changing a field, call `refresh` to show it in `status`."""
 
     def __init__(self, runtime: Runtime, last: Status) -> None:
@@ -27,15 +27,20 @@ class Health:
             group=last.group,
             last_change_at=last.last_change_at,
             last_gap_at=last.last_gap_at,
+            retained_bytes=last.retained_bytes,
         )
         self.is_live = False
-        self.store: StoreError | None = None  # a call to the store is being repeated
+        self._failing_calls: dict[object, StoreError] = {}  # to the store, being repeated
         self.store_since: Micros | None = None
         self.secret: StoreError | None = None  # the secret with its URL cannot be read
         # Why it stopped. Only going live ends an outage: a restart of ours does not.
         self.outage = last.error if last.status == "down" else None
         self.clock: str | None = None  # the database's clock is far from ours
         self.data: str | None = None  # the last bad value or repeated key
+
+    @property
+    def store(self) -> StoreError | None:
+        return max(self._failing_calls.values(), key=is_permanent, default=None)
 
     @property
     def needs_repair(self) -> bool:
@@ -47,14 +52,19 @@ class Health:
         if status.config != secret:
             status.config, status.schema, status.retained_bytes = secret, None, None
             self.secret = self.outage = self.clock = self.data = None
+            if not config:  # a source that is made again under this name is a new one
+                status.last_change_at = status.last_gap_at = None
         self.refresh()
 
-    def report_store(self, error: StoreError | None) -> None:
-        self.store = error
-        self.store_since = (self.store_since or self._runtime.now()) if error else None
+    def report_store(self, call: object, error: StoreError | None) -> None:
+        if error:
+            self._failing_calls[call] = error
+        else:
+            self._failing_calls.pop(call, None)
+        self.store_since = (self.store_since or self._runtime.now()) if self.store else None
         self.refresh()
 
-    def report_secret(self, error: StoreError | None) -> None:
+    def report_secret(self, call: object, error: StoreError | None) -> None:
         self.secret = error
         self.refresh()
 
@@ -78,13 +88,16 @@ class Health:
         if not (error := self.store or self.secret):
             return None
         if isinstance(error, SecretMissing):
-            return f"{error}; apply this source's configuration again to make a new one"
+            kept = ", and its database keeps its log until then" if self.status.group else ""
+            return f"{error}; apply this source's configuration again to make a new one{kept}"
         verb = "cannot use" if is_permanent(error) else "waiting for"
         return f"{verb} {self._runtime.store.name}: {error}"
 
 
 def explain(error: BaseException) -> str:
     """Text for a source's status. Only our own messages are known to contain no password."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     if isinstance(error, FireclearError | StoreError):
         return str(error)
     log.error("Unexpected failure", exc_info=error)

@@ -19,13 +19,20 @@ log = logging.getLogger(__name__)
 
 
 async def run_job(
-    runtime: Runtime, types: Registry, connections: Connections, job: SourceJob
+    runtime: Runtime,
+    types: Registry,
+    connections: Connections,
+    job: SourceJob,
+    known: SourceConfig | None,
 ) -> None:
-    """It never gives up, because a database would keep its log for an abandoned slot."""
+    """It never gives up, because a database would keep its log for an abandoned slot.
+
+    `known` is the job's configuration if a runner has read it, in case its secret is lost by now.
+    """
     sources = runtime.store.sources
     for pause in backoff(0.2, 600):
         try:
-            config = await asyncio.to_thread(sources.unseal, job.config)
+            config = known or await asyncio.to_thread(sources.unseal, job.config)
             if job.kind == "describe":
                 answer = await _describe(types, job.name, config)
                 await with_retries(partial(sources.answer, job, answer))
@@ -34,7 +41,7 @@ async def run_job(
             break
         except SecretMissing as error:
             if job.kind == "release":
-                text = "Cannot release what source %s left on its server, if anything: %s"
+                text = "Cannot reach source %s to release it, so drop any slot that it left: %s"
                 log.warning(text, job.name, error)
             break
         except Exception as error:
@@ -54,8 +61,5 @@ async def _describe(types: Registry, name: str, config: SourceConfig) -> Descrip
 async def _release(
     types: Registry, connections: Connections, gone: Cursor[SourceConfig], stack: str
 ) -> None:
-    """It waits until it knows every source that still needs the same log."""
-    group, pauses = connections.group(gone.name, gone.config), backoff(0.02, 1)
-    while (others := connections.members(group)) is None:
-        await asyncio.sleep(next(pauses))
-    await types[gone.config.type].release(gone, others, stack)
+    async with connections.releasing(connections.group(gone.name, gone.config)) as others:
+        await types[gone.config.type].release(gone, others, stack)

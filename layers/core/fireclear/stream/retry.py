@@ -10,7 +10,8 @@ from fireclear.errors import Busy, StoreError, Unavailable
 from fireclear.retry import backoff
 
 T = TypeVar("T")
-Report = Callable[[StoreError | None], None]  # told of each failure, and given None at the end
+# It is told of each failure of a call, and given None once that call has ended.
+Report = Callable[[object, StoreError | None], None]
 
 log = logging.getLogger(__name__)
 _threads = ThreadPoolExecutor(48, thread_name_prefix="store")
@@ -20,22 +21,21 @@ def is_permanent(error: StoreError | None) -> bool:
     return error is not None and not isinstance(error, Unavailable)
 
 
-async def with_retries(call: Callable[[], T], report: Report = lambda error: None) -> T:
+async def with_retries(call: Callable[[], T], report: Report = lambda *_: None) -> T:
     """`call` must be safe to repeat. Giving up could lose an event, so this never does.
 
     A permanent error is tried again too, but less often, since someone may mend its cause.
     """
-    passing, permanent, failed = backoff(0.1, 3), backoff(1, 10), False
-    while True:
-        try:
-            result = await asyncio.get_running_loop().run_in_executor(_threads, call)
-        except (StoreError, Busy) as failure:
-            error = Unavailable(failure) if isinstance(failure, Busy) else failure
+    passing, permanent, error = backoff(0.1, 3), backoff(1, 10), None
+    try:
+        while True:
+            try:
+                return await asyncio.get_running_loop().run_in_executor(_threads, call)
+            except (StoreError, Busy) as failure:
+                error = Unavailable(failure) if isinstance(failure, Busy) else failure
             log.warning("A call to the store failed and will be repeated: %s", error)
-            failed = True
-            report(error)
+            report(call, error)
             await asyncio.sleep(next(permanent if is_permanent(error) else passing))
-        else:
-            if failed:
-                report(None)
-            return result
+    finally:
+        if error:
+            report(call, None)

@@ -10,6 +10,7 @@ from typing import Any
 
 from fireclear.engine.engine import Engine
 from fireclear.engine.transitions import Transition
+from fireclear.errors import StoreError
 from fireclear.model.built_in import BUILT_IN_CONFIG, SOURCES
 from fireclear.model.triggers import Trigger
 from fireclear.retry import backoff
@@ -21,9 +22,9 @@ from fireclear.store.sources import SourceRecord
 from fireclear.store.status import Status
 from fireclear.stream.committer import Committer
 from fireclear.stream.evaluator import Evaluator
-from fireclear.stream.health import Health, explain
+from fireclear.stream.health import SourceHealth, explain
 from fireclear.stream.ledger import Ledger
-from fireclear.stream.retry import with_retries
+from fireclear.stream.retry import is_permanent, with_retries
 from fireclear.stream.trigger_sync import TriggerSync
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class Runner:
         self._runtime, self._store, self._term = runtime, runtime.store, term
         self.name, self.source, self._observer = source.name, source, observer
         self.phase = Phase.RECOVERING
-        self.health = Health(runtime, last)
+        self.health = SourceHealth(runtime, last)
         self.health.configure(source.config)
         self.status = self.health.status
         self.cursor: Cursor[Any] | None = None  # while it is ready to be connected
@@ -98,8 +99,7 @@ class Runner:
         """The mailbox. If several configurations come before one is used, only the last counts."""
         is_new, self.source = source.config != self.source.config, source
         if is_new:
-            self._disconnect()
-            self._new_config.set()
+            self._configure_again()
         if self._sync:
             self._sync.expect(source.changes)
 
@@ -122,7 +122,8 @@ class Runner:
             except* Fenced:  # opening the journal again tells whether the term is over
                 log.warning("The journal of source %s was opened by another writer", self.name)
             except* Exception as failures:
-                self.health.outage = explain(failures.exceptions[0])
+                pauses = backoff(2, 30) if self.phase is Phase.LIVE else pauses
+                self.health.outage = explain(failures)
                 self._enter(Phase.FAILED)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(next(pauses)):
@@ -155,7 +156,7 @@ class Runner:
             async with asyncio.TaskGroup() as tasks:
                 syncing = tasks.create_task(sync.run())
                 configuring = tasks.create_task(self._follow_mailbox(evaluator, sync))
-                await evaluator.committer.run(self.health.report_store, self._committed)
+                await evaluator.committer.run(self._report_commit, self._committed)
                 syncing.cancel()
                 configuring.cancel()
         finally:
@@ -209,10 +210,13 @@ class Runner:
         if sealed := self.source.config:
             unseal = partial(self._store.sources.unseal, sealed)
             config = await with_retries(unseal, self.health.report_secret)
+        await committer.wait_for_room()
         await sync.caught_up.wait()  # a deleted trigger must not see the replay
         if self._new_config.is_set() or self._stopping.is_set():
             return
         if self.is_removed:
+            # A source that is made again under this name has nothing to resume.
+            committer.position, committer.time = None, 0
             committer.close()
         else:
             committed = committer.journal.head.position
@@ -263,6 +267,17 @@ class Runner:
         self.status.ended = self._store.statuses.ending(head.change, had_events=head.entry > 0)
         await with_retries(partial(self._store.statuses.save, self.name, self.status))
         self._enter(Phase.ENDED)
+
+    def _report_commit(self, call: object, error: StoreError | None) -> None:
+        self.health.report_store(call, error)
+        is_full = self._evaluator and self._evaluator.committer.is_full
+        # Waiting for room would stop every source on the connection until this one is repaired.
+        if is_permanent(error) and is_full and self.cursor and self.status.group:
+            self._configure_again()
+
+    def _configure_again(self) -> None:
+        self._disconnect()
+        self._new_config.set()
 
     def _disconnect(self) -> None:
         """Ignore the present connection from now on. The supervisor will close it."""

@@ -22,7 +22,7 @@ Cursors = Sequence[Cursor[SourceConfig]]
 
 
 class SourcesTable:
-    """A SourceType."""
+    """It has the functions of a SourceType, so it is followed like any other source."""
 
     def __init__(self, runners: Mapping[str, Runner], now: clock.Clock) -> None:
         self._runners, self._now = runners, now

@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from fireclear.engine.transitions import Transition
 from fireclear.model.built_in import BUILT_IN_CONFIG, SOURCES
+from fireclear.model.sources import SourceConfig
 from fireclear.runtime import Runtime
 from fireclear.sources.registry import Registry
-from fireclear.store.sources import SourceJob, SourceRecord
+from fireclear.store.sources import SealedConfig, SourceJob, SourceRecord
 from fireclear.store.status import Status
 from fireclear.stream.cancelling import cancel
 from fireclear.stream.connections import Connections
@@ -38,13 +39,14 @@ class Supervisor:
         observer: Observer,
     ) -> None:
         """It keeps the runners of the sources that exist in `runners`, for others to read."""
-        self._runtime, self._term, self._present, self._observer = runtime, term, runners, observer
+        self._runtime, self._term, self._existing, self._observer = runtime, term, runners, observer
         self._types = {**types, BUILT_IN_CONFIG.type: SourcesTable(runners, runtime.now)}
         self._changed = asyncio.Event()
         self._connections = Connections(self._types, runtime.settings.stack, self._changed.set)
-        self.running: dict[str, tuple[Runner, asyncio.Task[None]]] = {}  # also those that drain
+        self.runners: dict[str, tuple[Runner, asyncio.Task[None]]] = {}  # also removed sources'
         self._last: dict[str, Status] = {}  # of the sources that have no runner
         self._jobs: dict[SourceJob, asyncio.Task[None]] = {}
+        self._unsealed: dict[SealedConfig | None, SourceConfig] = {}  # until their release begins
         self._polled_at = time.monotonic()
         self._superseded = False
 
@@ -54,21 +56,21 @@ class Supervisor:
         self._last = await with_retries(statuses.stored)
         loops = [
             asyncio.create_task(self._poll()),
-            asyncio.create_task(keep_stored(statuses, self._present)),
+            asyncio.create_task(keep_stored(statuses, self._existing)),
         ]
         try:
             while not (ended() or self._superseded):
                 self._changed.clear()
                 for loop in filter(asyncio.Task.done, loops):
                     loop.result()
-                self._connections.update(self._present.values(), self._cut_off())
+                self._connections.update(self._existing.values(), self._cut_off())
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_POLL_SECONDS):
                         await self._changed.wait()
         finally:
             await cancel([*loops, *self._jobs.values()])
-            await asyncio.gather(self._connections.close(), *map(self._stop, list(self.running)))
-            self._present.clear()
+            await asyncio.gather(self._connections.close(), *map(self._stop, list(self.runners)))
+            self._existing.clear()
 
     async def _poll(self) -> None:
         seen, fast_until = None, 0.0
@@ -81,25 +83,27 @@ class Supervisor:
             for source in by_name.values():
                 self._keep_runner(source)
             # Before the jobs, because a release asks which sources are in its group.
-            self._connections.update(self._present.values())
+            self._connections.update(self._existing.values())
             self._keep_jobs(jobs)
             is_fast = self._polled_at < fast_until
             await asyncio.sleep(_FAST_POLL_SECONDS if is_fast else _POLL_SECONDS)
 
     def _keep_runner(self, source: SourceRecord) -> None:
         last = self._last.get(source.name) or Status()
-        if source.name in self.running:
-            runner = self.running[source.name][0]
+        if source.name in self.runners:
+            runner = self.runners[source.name][0]
+            if runner.cursor and runner.source.config not in (None, source.config):
+                self._unsealed[runner.source.config] = runner.cursor.config
             runner.update(source)
         elif last.has_ended(source):
             return
         else:
             runner = Runner(self._runtime, self._term, source, last, self._observe)
-            self.running[source.name] = runner, asyncio.create_task(self._run(runner))
+            self.runners[source.name] = runner, asyncio.create_task(self._run(runner))
         if runner.is_removed:
-            self._present.pop(source.name, None)
+            self._existing.pop(source.name, None)
         else:
-            self._present[source.name] = runner
+            self._existing[source.name] = runner
 
     async def _run(self, runner: Runner) -> None:
         try:
@@ -110,12 +114,12 @@ class Supervisor:
             self._changed.set()
         if runner.phase is Phase.ENDED:
             self._last[runner.name] = runner.status
-            del self.running[runner.name]
-            self._present.pop(runner.name, None)  # if it was made again, it gets a new runner
+            del self.runners[runner.name]
+            self._existing.pop(runner.name, None)  # if it was made again, it gets a new runner
 
     async def _stop(self, name: str) -> None:
-        if name in self.running:
-            runner, task = self.running[name]
+        if name in self.runners:
+            runner, task = self.runners[name]
             runner.stop()
             await asyncio.wait([task], timeout=_FLUSH_SECONDS if runner.recovered else 0)
             await cancel([task])
@@ -126,7 +130,8 @@ class Supervisor:
                 del self._jobs[job]
         for job in listed:
             if job not in self._jobs:
-                work = run_job(self._runtime, self._types, self._connections, job)
+                known = self._unsealed.pop(job.config, None)
+                work = run_job(self._runtime, self._types, self._connections, job, known)
                 self._jobs[job] = asyncio.create_task(work)
 
     def _cut_off(self) -> str | None:

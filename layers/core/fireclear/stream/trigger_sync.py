@@ -64,7 +64,7 @@ class TriggerSync:
                     self._evaluator.engine.remove(trigger)
                     self._evaluator.record(trigger)
             self._read = through
-            # Otherwise the head stays behind, and a restart repeats the removals harmlessly.
+            # The head cannot pass an edit that is waiting. A restart then repeats the removals.
             if not self._waiting:
                 self._committer.change = through
             await self._evaluator.settle()

@@ -195,7 +195,9 @@ async def test_a_source_is_released_with_a_password_that_still_works(database, f
     assert database.rows("SELECT tablename FROM pg_publication_tables") == [("prices",)]
 
 
-async def test_new_tls_settings_keep_the_slot_and_the_strictest_are_used(database, follow):
+async def test_new_tls_settings_keep_the_slot_and_no_source_gets_less_than_it_asks(
+    database, follow
+):
     database.run(OTHER)
     group = await follow("prices", "other")
     await group.stop()
@@ -209,8 +211,29 @@ async def test_new_tls_settings_keep_the_slot_and_the_strictest_are_used(databas
     assert (group["prices"].changes, group["prices"].gaps) == ([(["1\t101"], [])], [False])
     await group.stop()
     change("other", "sslmode=require")
-    with pytest.raises(SourceError, match="SSL was required"):
-        await group.start()
+    await group.start(wait=False)
+    await group.until(lambda: group["prices"].live)
+    assert "SSL was required" in group["other"].down
+    assert not group["other"].live
+
+
+async def test_a_wrong_password_stops_only_its_source_which_replays_once_it_is_right(
+    database, follow
+):
+    user = database.name
+    database.run(OTHER, f"CREATE ROLE {user} SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+    url = database.url_for(user)
+    group = await follow(other={"url": url}, prices={"url": url})
+    await group.stop()
+    group["other"].cursor.config = source_config(database.source(url=url.replace(PASSWORD, "new")))
+    await group.start(wait=False)
+    await group.until(lambda: group["prices"].live)
+    assert "password authentication failed" in group["other"].down
+    database.run("INSERT INTO other (id) VALUES (77)", "UPDATE prices SET price = 101")
+    await group.until(lambda: group["prices"].changes)
+    database.run(f"ALTER ROLE {user} PASSWORD 'new'")
+    await group.until(lambda: group["other"].live and group["prices"].down)
+    assert (len(group["other"].changes), group["other"].gaps) == (1, [False])
 
 
 async def test_a_load_that_waits_for_a_transaction_stops_no_other_table(

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -68,6 +68,20 @@ def shared_url(cursors: Sequence[Cursor[PostgresConfig]]) -> str:
         return _TLS_MODES.index(mode) if mode in _TLS_MODES else len(_TLS_MODES)  # libpq refuses it
 
     return max((cursor.config.url for cursor in cursors), key=strictness)
+
+
+async def failing_urls(urls: Collection[str]) -> dict[str, str]:
+    """Why each URL that cannot connect does not. A lone one is not tried, as there is no choice."""
+    failures = await asyncio.gather(*map(failure_to_connect, urls if len(urls) > 1 else ()))
+    return {url: failure for url, failure in zip(urls, failures, strict=False) if failure}
+
+
+async def failure_to_connect(url: str) -> str | None:
+    try:
+        async with libpq.connect(url):
+            return None
+    except SourceError as error:
+        return str(error)
 
 
 def own_name(config: PostgresConfig, stack: str) -> str:

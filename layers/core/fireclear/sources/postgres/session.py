@@ -6,14 +6,14 @@ When its copy is ready, the stream starts again from the lowest position that an
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing
 
 from fireclear.clock import Micros
 from fireclear.errors import SourceError
 from fireclear.model.sources import PostgresConfig
 from fireclear.sources.libpq import Connection
-from fireclear.sources.messages import ClockSkew, Cursor, Message, Retained
+from fireclear.sources.messages import ClockSkew, Cursor, Down, Message, Retained
 from fireclear.sources.postgres import catalog, publication, replication, server, slot, snapshot
 from fireclear.sources.postgres.feed import Feed
 from fireclear.sources.postgres.pgoutput import PgoutputDecoder
@@ -37,18 +37,54 @@ async def follow(
     deadline = time.monotonic() + GATHER_SECONDS
     while any(cursor.retain_log == "all" for cursor in cursors) and time.monotonic() < deadline:
         await asyncio.sleep(0.02)
+    while True:
+        # The URLs of one group can differ in password and TLS. A wrong one stops only its sources.
+        failures = await server.failing_urls({cursor.config.url for cursor in cursors})
+        usable = [cursor for cursor in cursors if cursor.config.url not in failures]
+        for cursor in cursors:
+            if cursor.config.url in failures:
+                yield Down(cursor.name, failures[cursor.config.url])
+        if not usable:
+            raise SourceError(next(iter(failures.values())))
+        mended = asyncio.create_task(_until_one_connects(failures))
+        try:
+            async with aclosing(_follow(usable, stack, bool(failures))) as messages:
+                async for message in messages:
+                    yield message
+                    del message  # a load is large
+                    if mended.done():
+                        break
+        finally:
+            mended.cancel()
+
+
+async def _until_one_connects(urls: Collection[str]) -> None:
+    while True:
+        await asyncio.sleep(RETRY_SECONDS)
+        if None in await asyncio.gather(*map(server.failure_to_connect, urls)):
+            return
+
+
+async def _follow(
+    cursors: Sequence[Cursor[PostgresConfig]], stack: str, has_absent: bool
+) -> AsyncGenerator[Message, None]:
     url = server.shared_url(cursors)
     async with server.connect(url) as connection:
         history = await server.check(connection, url)
-        session = _Session(connection, url, [Feed(cursor, history) for cursor in cursors], stack)
+        feeds = [Feed(cursor, history) for cursor in cursors]
+        session = _Session(connection, url, feeds, stack, has_absent)
         async with aclosing(session), aclosing(session.messages()) as messages:
             async for message in messages:
                 yield message
-                del message  # a load is large
+                del message
 
 
 class _Session:
-    def __init__(self, connection: Connection, url: str, feeds: list[Feed], stack: str) -> None:
+    def __init__(
+        self, connection: Connection, url: str, feeds: list[Feed], stack: str, has_absent: bool
+    ) -> None:
+        """`has_absent` says that some of the group's sources cannot connect, and need the log."""
+        self._has_absent = has_absent
         config = feeds[0].cursor.config
         self._connection, self._feeds, self._url = connection, feeds, url
         self._name = server.own_name(config, stack)
@@ -173,7 +209,9 @@ class _Session:
 
     def _retains_for_others(self) -> bool:
         asked = {feed.cursor.retain_log for feed in self._feeds}
-        return "all" in asked or ("limited" in asked and self._retained < MAX_RETAINED_BYTES)
+        return "all" in asked or (
+            (self._has_absent or "limited" in asked) and self._retained < MAX_RETAINED_BYTES
+        )
 
     def _durable(self) -> Lsn:
         if self._retains_for_others():
