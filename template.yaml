@@ -255,7 +255,7 @@ Resources:
               - Effect: Allow
                 Action: [secretsmanager:CreateSecret, secretsmanager:GetSecretValue, secretsmanager:DeleteSecret]
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/sources/*
-              - Effect: Allow  # replays and test events
+              - Effect: Allow  # replays, test events and changes to mutes
                 Action: sqs:SendMessage
                 Resource: [!GetAtt RetryQueue.Arn, !GetAtt DeliveryQueue.Arn]
 
@@ -322,6 +322,16 @@ Resources:
             InputPathsMap: {alert_id: $.detail.alert_id, sequence: $.detail.sequence}
             InputTemplate: '{"detail": {"alert_id": "<alert_id>", "sequence": <sequence>}}'
 
+  # Finds the events whose wake-ups were lost, and the alerts whose mutes are ending.
+  SweepRule:
+    Type: AWS::Events::Rule
+    Properties:
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - Id: sweep
+          Arn: !GetAtt RetryQueue.Arn
+          Input: '{"detail": {"sweep": true}}'
+
   # These two have no redrive policy, because a wait counts as a receive. The function itself
   # decides what is a dead letter.
   DeliveryQueue:
@@ -366,6 +376,19 @@ Resources:
             Resource: !GetAtt DeliveryQueue.Arn
             Condition: {ArnEquals: {aws:SourceArn: !GetAtt DeliveryRule.Arn}}
 
+  RetryQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues: [!Ref RetryQueue]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {Service: events.amazonaws.com}
+            Action: sqs:SendMessage
+            Resource: !GetAtt RetryQueue.Arn
+            Condition: {ArnEquals: {aws:SourceArn: !GetAtt SweepRule.Arn}}
+
   BusDeadLetterQueuePolicy:
     Type: AWS::SQS::QueuePolicy
     Properties:
@@ -386,7 +409,7 @@ Resources:
       Role: !GetAtt DeliverRole.Arn
       MemorySize: 512
       Timeout: 30  # at most the queues' visibility timeout
-      # A message that waits out a long mute is sent anew every 10 days, which is no runaway loop.
+      # One destination's wake-up can lead to another's, which is no runaway loop.
       RecursiveLoop: Allow
       VpcConfig: !If
         - DeliversInVpc
@@ -405,7 +428,7 @@ Resources:
           Type: SQS
           Properties:
             Queue: !GetAtt RetryQueue.Arn
-            BatchSize: 10
+            BatchSize: 1  # a message stands for a whole destination, which must not wait for another
             FunctionResponseTypes: [ReportBatchItemFailures]
             ScalingConfig: {MaximumConcurrency: 20}
         BusDeadLetters:
@@ -806,31 +829,15 @@ Resources:
   RetriesBehindAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Retries that are due are not being taken.
+      AlarmDescription: Destinations with retries that are due are not being served.
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions: [{Name: QueueName, Value: !GetAtt RetryQueue.QueueName}]
       Statistic: Minimum
       ComparisonOperator: GreaterThanThreshold
-      Threshold: 100
+      Threshold: 10
       Period: 60
       EvaluationPeriods: 15
-      TreatMissingData: notBreaching
-      AlarmActions: [!Ref AlarmTopic]
-      OKActions: [!Ref AlarmTopic]
-
-  RetryQueueFullAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Waiting retries are near SQS's limit on messages in flight.
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesNotVisible
-      Dimensions: [{Name: QueueName, Value: !GetAtt RetryQueue.QueueName}]
-      Statistic: Maximum
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 90000
-      Period: 60
-      EvaluationPeriods: 1
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
       OKActions: [!Ref AlarmTopic]
@@ -931,7 +938,7 @@ Resources:
             ["fireclear", "SourceLagSeconds", "service", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "properties": {"title": "Oldest first attempt, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
             ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${DeliveryQueue.QueueName}"]]}},
-          {"type": "metric", "width": 8, "properties": {"title": "Retries and dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+          {"type": "metric", "width": 8, "properties": {"title": "Destinations with retries, and dead letters", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
             ["AWS/SQS", "ApproximateNumberOfMessagesNotVisible", "QueueName", "${RetryQueue.QueueName}"],
             ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterQueue.QueueName}"]]}},
           {"type": "metric", "width": 8, "properties": {"title": "Webhooks", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [

@@ -1,5 +1,6 @@
 """The delivery Lambda: a batch from either SQS queue in, the messages to keep out."""
 
+import asyncio
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from fireclear.delivery import batch
+from fireclear.delivery.transport import Transport
 from fireclear.runtime import Runtime
 from fireclear.store.queues import QueueMessage
 
@@ -20,14 +22,19 @@ METRICS = {
     "error": "DeliveryErrors",
 }
 
+# These outlast an invocation, and with them its connections.
 _runtime = cache(Runtime.deployed)
+_transport = cache(Transport)
+_event_loop = asyncio.Runner()
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     _log_as_json()
     runtime = _runtime()
     messages = [_message(record, runtime.settings.retry_queue) for record in event["Records"]]
-    kept, counts = batch.deliver(runtime, messages, context.get_remaining_time_in_millis() * 1_000)
+    transport = _transport(runtime.settings.allowed_ranges)
+    time_left = context.get_remaining_time_in_millis() * 1_000
+    kept, counts = _event_loop.run(batch.deliver(runtime, transport, messages, time_left))
     if counted := counts.keys() & METRICS:
         metrics = EphemeralMetrics(namespace="fireclear", service=runtime.settings.stack)
         for name in counted:

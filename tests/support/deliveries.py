@@ -1,15 +1,22 @@
 """Events for the delivery tests, recorded and published as the stream task does it."""
 
+import asyncio
 import json
+import threading
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 from fireclear import clock
 from fireclear.backends.aws import clients
 from fireclear.delivery.outcomes import outcome
+from fireclear.delivery.transport import Transport
+from fireclear.delivery.worker import Worker
 from fireclear.engine.transitions import State
+from fireclear.local import pollers
 from fireclear.model import events
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.store import alerts
+from fireclear.store import history
 from fireclear.store.journal_entries import AlertState, StateChange
 from tests.support.waiting import until
 
@@ -37,10 +44,14 @@ class Emitter:
 
     def record(self, transitions, **data):
         changes = [self._change(row, event_type, data) for row, event_type in transitions]
-        for lane in alerts.lanes(changes):
+        for lane in self.store.alerts.lanes(changes):
             for batch in lane:
                 self.store.alerts.record("positions", batch)
         return [json.loads(change.body) for change in changes]
+
+    def pending(self):
+        """How many entries its destination's backlog holds."""
+        return self.store.backlog.counts([self.destination.id])[self.destination.id]
 
     def change(self, new):
         self.store.destinations.save(self.destination, new)
@@ -69,6 +80,40 @@ class Emitter:
         return StateChange(record, sequence, event_type, events.encode(event), destination)
 
 
+@contextmanager
+def in_thread(runtime):
+    worker, loop = Worker(runtime), asyncio.new_event_loop()
+    nudge = partial(loop.call_soon_threadsafe, worker.nudge)
+    runtime.store.wake_ups.listeners.append(nudge)
+    thread = threading.Thread(target=loop.run_until_complete, args=[worker.run()], daemon=True)
+    thread.start()
+    try:
+        yield worker
+    finally:
+        runtime.store.wake_ups.listeners.remove(nudge)
+        loop.call_soon_threadsafe(worker.stop)
+        thread.join()
+        loop.close()
+
+
+def delivering(runtime):
+    """A context in which delivery runs in a thread of this process."""
+    return in_thread(runtime) if runtime.store.is_local else pollers.polling(runtime)
+
+
+def invoke(runtime, messages):
+    """As Lambda would, with a batch of one queue."""
+
+    async def run():
+        transport = Transport(runtime.settings.allowed_ranges)
+        try:
+            await pollers.invoke(runtime, transport, messages)
+        finally:
+            await transport.close()
+
+    asyncio.run(run())
+
+
 def flaps(times, row=1):
     return [(row, "FIRE"), (row, "CLEAR")] * times
 
@@ -77,6 +122,10 @@ def publish(runtime, emitted):
     bodies = ((event["event_type"], json.dumps(event).encode()) for event in emitted)
     runtime.store.wake_ups.publish(bodies)
     return emitted
+
+
+def item(table, event):
+    return table.get(history.key(event["alert_id"], event["sequence"]))
 
 
 def delivery(runtime, event):

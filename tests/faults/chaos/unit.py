@@ -23,24 +23,25 @@ def without_fencing():
 
 
 def without_ordering():
-    """Each event is sent when its own message comes, whatever went before it."""
-    from fireclear.delivery import webhook
-    from fireclear.delivery.courier import Courier
+    """An event that is refused is retried on its own, and the alert's later ones do not wait."""
+    from msgspec.structs import replace
 
-    in_order = Courier.run
+    from fireclear.delivery.webhook import Sender
 
-    def run(self):
-        for each in self.woken:
-            if each.event.trigger_name == "muted":  # mutes stay on
-                return in_order(self)
-            destination = self.runtime.store.destinations.get(each.destination)
-            attempt, _ = webhook.post(
-                self.runtime.settings, destination, each.event.event_id, each.body
-            )
-            assert not attempt.error, "its message will come back"
-        return None
+    post, retries = Sender.post, []
 
-    Courier.run = run
+    async def retry(*arguments):
+        await asyncio.sleep(1)
+        while (await post(*arguments)).attempt.error:
+            await asyncio.sleep(1)
+
+    async def post_and_go_on(*arguments):
+        result = await post(*arguments)
+        if result.attempt.error:
+            retries.append(asyncio.create_task(retry(*arguments)))
+        return result._replace(attempt=replace(result.attempt, error=None))
+
+    Sender.post = post_and_go_on
 
 
 def without_recovery():
@@ -62,7 +63,9 @@ def stream():
 
 
 def deliver():
-    runpy.run_module("tests.support.worker", run_name="__main__")
+    from tests.support import worker
+
+    worker.main()
 
 
 def api():

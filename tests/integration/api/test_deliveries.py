@@ -3,15 +3,15 @@
 import pytest
 from standardwebhooks import Webhook
 
-from fireclear.local import pollers
 from tests.support.api import TRIGGERS, checked
+from tests.support.deliveries import delivering
 from tests.support.receiver import Receiver
 from tests.support.waiting import until
 
 
 @pytest.fixture
 def receiver(runtime):
-    with Receiver() as receiver, pollers.polling(runtime):
+    with Receiver() as receiver, delivering(runtime):
         yield receiver
 
 

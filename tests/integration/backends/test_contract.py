@@ -35,6 +35,14 @@ def items(parts):
     return Items(parts.backend.table, 90, parts.now)
 
 
+def test_a_count_is_of_a_range_of_one_partition(table, items):
+    keys = [("a", f"{name}#{n}") for name, many in [("x", 120), ("y", 3)] for n in range(many)]
+    items.write_each([Write([Put(keyed(key))]) for key in [*keys, ("b", "x#1")]])
+    assert (table.count("a"), table.count("a", "x#1", "x#10"), table.count("c")) == (123, 2, 0)
+    assert +items.count("a", "xyz") == {"x": 120, "y": 3}
+    assert items.count("b", "xyz") == {"x": 1}
+
+
 def test_an_item_comes_back_as_it_was_put_less_its_nones(table):
     item = keyed(A, text="é\U0001f525", empty="", number=-(2**62), data=b"\x00\xff", flag=False)
     table.write([Put(item | {"absent": None})])
@@ -150,6 +158,7 @@ def test_a_message_is_hidden_while_it_waits_and_comes_back_until_it_is_deleted(p
     assert queues.receive("retry", 0) == []
 
 
+@pytest.mark.parametrize("parts", ["ministack"], indirect=True)  # SQLite's delivery needs no bus
 def test_an_event_on_the_bus_wakes_delivery(parts):
     parts.backend.bus.check()
     parts.backend.bus.publish([("FIRE", b'{"alert_id":"a","sequence":7}')])

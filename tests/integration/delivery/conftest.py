@@ -1,11 +1,27 @@
+import asyncio
+
 import pytest
 
+from fireclear import clock
+from fireclear.delivery.agenda import Agenda
+from fireclear.delivery.loop import Loop
+from fireclear.delivery.rounds import Rounds
+from fireclear.delivery.transport import Transport
 from fireclear.local import pollers
+from tests.support.deliveries import delivering, invoke
+from tests.support.runtimes import on_aws, on_sqlite
+
+
+@pytest.fixture(params=["sqlite", "aws"])
+def parts(request, tmp_path):
+    if request.param == "sqlite":
+        return on_sqlite(tmp_path)
+    return on_aws(request.getfixturevalue("aws_endpoint"))
 
 
 @pytest.fixture
 def worker(runtime):
-    with pollers.polling(runtime):
+    with delivering(runtime):
         yield
 
 
@@ -22,11 +38,26 @@ def short_claims():
 
 @pytest.fixture
 def step(runtime):
-    """Handle one batch from a queue, for a test that decides when things happen."""
+    """Do a little work, for a test that decides when things happen. True if there was any.
 
-    def step(queue="delivery"):
+    On AWS that is one batch from a queue. On SQLite it is all that is due.
+    """
+
+    def one_batch(queue="delivery"):
         if messages := pollers.receive(runtime, queue):
-            pollers.invoke(runtime, queue, messages)
+            invoke(runtime, messages)
         return len(messages)
 
-    return step
+    async def all_that_is_due():
+        rounds, transport = Rounds(runtime, Agenda(runtime.store)), Transport("127.0.0.0/8")
+        loop = Loop(runtime, transport, rounds)
+        rounds.agenda.sweep(runtime.now())
+        rounds.releasing = True
+        while await loop.round(True) and (loop.in_flight or rounds.has_work(True)):
+            await loop.wait(True, clock.SECOND)
+        await transport.close()
+        return rounds.counts.total()
+
+    if runtime.store.is_local:
+        return lambda queue=None: asyncio.run(all_that_is_due())
+    return one_batch

@@ -15,9 +15,23 @@ from fireclear.errors import StoreError
 from fireclear.local import pollers
 from fireclear.model.mutes import Mute, MuteSpec
 from fireclear.store import queues
-from tests.support.deliveries import Emitter, client, dead_letter_queue, delivery, publish, queued
+from tests.support.deliveries import (
+    Emitter,
+    client,
+    dead_letter_queue,
+    delivery,
+    invoke,
+    publish,
+    queued,
+)
+from tests.support.runtimes import on_aws
 
 ROWS = 4
+
+
+@pytest.fixture
+def parts(aws_endpoint):
+    return on_aws(aws_endpoint)
 
 
 class Faults:
@@ -55,19 +69,19 @@ def test_no_event_is_lost_or_out_of_order(seed, receiver, monkeypatch, store, ru
     kinds = [cycle(["FIRE", "CLEAR"]) for _ in range(ROWS)]
     emitted, on_the_bus = [], []
 
-    def work(queue, records):
+    def work(records):
         with suppress(StoreError):
-            pollers.invoke(runtime, queue, records)
+            invoke(runtime, records)
 
     def run_a_round():
         batches = []
         for queue in queues.QUEUES:
             records, cut = pollers.receive(runtime, queue), chance.randrange(10)
-            batches += [(queue, part) for part in (records[:cut], records[cut:]) if part]
+            batches += [part for part in (records[:cut], records[cut:]) if part]
         with ThreadPoolExecutor(4) as workers:
-            for done in [workers.submit(work, *each) for each in batches]:
+            for done in [workers.submit(work, each) for each in batches]:
                 done.result()
-        store.wake_ups.postpone({each: 0 for _, records in batches for each in records})
+        store.wake_ups.postpone({each: 0 for records in batches for each in records})
         parts.skip(chance.choice([0, 2, 20]) * clock.SECOND)
 
     with Faults(runtime, chance) as faults:
@@ -87,13 +101,15 @@ def test_no_event_is_lost_or_out_of_order(seed, receiver, monkeypatch, store, ru
     publish(runtime, on_the_bus)
     for _ in range(400):
         if not queued(runtime):
-            break
+            if not high.pending():
+                break
+            store.wake_ups.send([(queues.WakeUp(sweep=True), 0)])  # as the schedule does
         run_a_round()
 
     assert faults.struck["before-call"] and faults.struck["after-call"]
     outcomes = {event["event_id"]: delivery(runtime, event)["outcome"] for event in emitted}
     assert "pending" not in outcomes.values()
-    assert queued(runtime) == 0
+    assert queued(runtime) == high.pending() == 0
     accepted = {event["event_id"] for event in receiver.events}
     dead = {event["event_id"] for event in dead_letter_queue(runtime)}
     listed = {event["event_id"] for event in dead_letters.page(runtime.store, None, None, 1000)[0]}

@@ -3,7 +3,7 @@ import pytest
 from fireclear.errors import Conflict, Invalid, NotFound
 from fireclear.model.mutes import Mute, MuteSpec
 from fireclear.store import mutes
-from tests.support.deliveries import Emitter, delivery, flaps, queued, settled, waiting
+from tests.support.deliveries import Emitter, delivery, flaps, settled, waiting
 from tests.support.waiting import until
 
 
@@ -34,7 +34,7 @@ def test_deleting_a_mute_sends_only_the_alerts_that_are_still_open(
     assert {settled(runtime, event)["outcome"] for event in [recovered, *flapped]} == {"muted"}
     assert receiver.requests == []
     store.mutes.delete("work")
-    until(lambda: queued(runtime) == 0)
+    until(lambda: high.pending() == 0)
     assert receiver.events == [still_open]
 
 
@@ -46,8 +46,8 @@ def test_what_came_and_went_just_before_a_mute_ended_stays_unsent(step, receiver
     high.emit([(1, "CLEAR"), *flaps(2)])
     step()
     store.mutes.delete("work")
-    until(lambda: step("retry"))
-    assert (receiver.requests, queued(runtime)) == ([], 0)
+    step("retry")
+    assert (receiver.requests, high.pending()) == ([], 0)
 
 
 def test_a_breach_that_outlasts_a_mute_is_sent_however_soon_it_ends(step, receiver, store, runtime):
@@ -58,7 +58,7 @@ def test_a_breach_that_outlasts_a_mute_is_sent_however_soon_it_ends(step, receiv
     store.mutes.delete("work")
     clear = high.clear()
     step()
-    until(lambda: step("retry"))
+    step("retry")
     assert receiver.events == [fire, clear]
 
 
@@ -79,7 +79,7 @@ def test_a_fire_that_may_have_arrived_gets_its_clear(step, receiver, runtime):
     receiver.answer = lambda request: 200
     clear = high.clear()
     step()
-    until(lambda: step("retry"))
+    step("retry")
     assert receiver.events == [clear]
     assert delivery(runtime, fire)["outcome"] == "muted"
 

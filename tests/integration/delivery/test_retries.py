@@ -11,11 +11,9 @@ from fireclear.model.destinations import DestinationSpec
 from fireclear.model.triggers import Trigger
 from tests.support.deliveries import (
     Emitter,
-    client,
     dead_letter_queue,
     delivery,
     flaps,
-    queued,
     settled,
     waiting,
 )
@@ -80,10 +78,11 @@ def test_a_pending_retry_goes_to_the_corrected_url(worker, receiver, runtime):
 
 def test_retry_after_sets_the_next_attempt(step, receiver, runtime):
     receiver.answer = lambda request: (429, {"Retry-After": "7200"})
-    before, fire = clock.now(), Emitter(runtime, receiver.url).fire()
+    high = Emitter(runtime, receiver.url)
+    before, fire = clock.now(), high.fire()
     step()
     assert delivery(runtime, fire)["next_attempt_at"] >= clock.iso(before + 7200 * clock.SECOND)
-    assert queued(runtime) == 1
+    assert high.pending() == 1
 
 
 def test_gone_is_a_dead_letter_at_once_and_the_next_event_goes_on(worker, receiver, runtime):
@@ -134,11 +133,12 @@ def test_replay_sends_an_alerts_dead_letters_in_order_and_empties_the_list(
     worker, receiver, runtime
 ):
     receiver.answer = lambda request: 410
-    emitted = Emitter(runtime, receiver.url).emit(flaps(12))
+    high = Emitter(runtime, receiver.url)
+    emitted = high.emit(flaps(12))
     settled(runtime, emitted[-1])
     receiver.answer = lambda request: 200
-    assert dead_letters.replay(runtime.store, ids(emitted)[::-1]).queued == ids(emitted)
-    until(lambda: listed(runtime) == [] and queued(runtime) == 0)
+    assert dead_letters.replay(runtime, ids(emitted)[::-1]).queued == ids(emitted)
+    until(lambda: listed(runtime) == [] and high.pending() == 0)
     assert [each.json for each in receiver.accepted] == emitted
 
 
@@ -165,31 +165,8 @@ def test_replay_supersedes_what_a_later_event_overtook_unless_it_is_forced(
     assert dead_letters.replay_all(runtime).superseded == ids([fire])
     assert settled(runtime, fire)["outcome"] == "superseded"
     assert (receiver.events, listed(runtime)) == ([clear], [])
-    assert dead_letters.replay(runtime.store, ids([fire]), force=True).queued == ids([fire])
+    assert dead_letters.replay(runtime, ids([fire]), force=True).queued == ids([fire])
     assert receiver.wait_for(2) == [clear, fire]
-
-
-def test_replay_supersedes_what_was_overtaken_by_a_delivery_that_went_unrecorded(
-    short_claims, step, receiver, runtime
-):
-    high, hooks = Emitter(runtime, receiver.url), client(runtime, "dynamodb").meta.events
-    receiver.answer = lambda request: 410
-    fire = high.fire()
-    step()
-
-    def fail(**_):
-        hooks.unregister("before-call.*.TransactWriteItems", fail)
-        raise TimeoutError
-
-    receiver.answer = lambda request: 200
-    clear = high.clear()
-    hooks.register("before-call.*.TransactWriteItems", fail)  # the claim is a lone write
-    step()
-    assert delivery(runtime, clear)["outcome"] == "pending"
-    dead_letters.replay_all(runtime)
-    until(lambda: step("retry") + step() and not queued(runtime))
-    assert receiver.events == [clear]
-    assert delivery(runtime, fire)["outcome"] == "superseded"
 
 
 def test_a_replay_that_fails_again_is_listed_again_with_a_bounded_record(worker, receiver, runtime):
@@ -211,7 +188,7 @@ def test_replay_refuses_what_is_not_a_dead_letter_and_changes_nothing(worker, re
     settled(runtime, clear)
     for other, error in (fire["event_id"], Conflict), ("abc-1", NotFound), ("abc", Invalid):
         with pytest.raises(error, match=other):
-            dead_letters.replay(runtime.store, [clear["event_id"], other])
+            dead_letters.replay(runtime, [clear["event_id"], other])
     assert delivery(runtime, clear)["outcome"] == "dead_lettered"
 
 

@@ -1,31 +1,41 @@
 """One attempt, over real sockets."""
 
+import asyncio
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
 from email.utils import formatdate
 
+import pytest
 from standardwebhooks import Webhook
 
 from fireclear import clock
-from fireclear.delivery import webhook
 from fireclear.delivery.transport import Transport
+from fireclear.delivery.webhook import Sender
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.settings import Settings
+from tests.support.certificates import server_context
 from tests.support.emulator import free_port
-from tests.support.programs import program
 from tests.support.receiver import Receiver
 
 LOOPBACK = "127.0.0.0/8"
-SETTINGS = Settings(allowed_ranges=LOOPBACK)
 
 
-def post(url, transport=None, settings=SETTINGS):
-    destination = Destination.new(DestinationSpec(url=url))
-    return webhook.post(settings, destination, "id", b"{}", transport or Transport(LOOPBACK))
+@pytest.fixture
+def post():
+    """One attempt. A test's attempts share a transport, unless it gives another."""
+    transports = [Transport(LOOPBACK)]
+
+    def post(url, transport=None, seconds=10, body=b"{}", **fields):
+        transports.append(transport := transport or transports[0])
+        destination = Destination.new(DestinationSpec(url=url, **fields))
+        return runner.run(Sender(transport, seconds, clock.now).post(destination, ("a", 1), body))
+
+    with asyncio.Runner() as runner:
+        yield post
+        for transport in transports:
+            runner.run(transport.close())
 
 
 @contextmanager
@@ -45,73 +55,65 @@ def replying(start, repeated=b"", pause=0):
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/hush"
 
 
-def test_a_webhook_is_signed_and_carries_the_destinations_headers_and_login(receiver):
+def test_a_webhook_is_signed_and_carries_the_destinations_headers_and_login(post, receiver):
     url = receiver.url.replace("//", "//user:p%40ss@")
-    destination = Destination.new(DestinationSpec(url=url, headers={"X-Desk": "FX"}))
+    secret = "whsec_" + "A" * 32
     for _ in range(2):
-        webhook.post(SETTINGS, destination, "id", '{"é": 1}'.encode())
+        post(url, body='{"é": 1}'.encode(), headers={"X-Desk": "FX"}, secret=secret)
     first, second = receiver.requests
-    assert Webhook(destination.secret).verify(first.body, first.headers) == {"é": 1}
+    assert Webhook(secret).verify(first.body, first.headers) == {"é": 1}
     assert (first.headers["x-desk"], first.headers["authorization"]) == ("FX", "Basic dXNlcjpwQHNz")
     assert first.headers["host"] == f"127.0.0.1:{receiver.port}"
     assert first.connection == second.connection
 
 
-def test_a_receiver_that_restarted_gets_a_new_connection():
-    transport = Transport(LOOPBACK)
+def test_a_receiver_that_restarted_gets_a_new_connection(post):
     with Receiver() as first:
-        post(first.url, transport)
+        post(first.url)
     with Receiver(port=first.port):
-        assert post(first.url, transport)[0].error is None
+        assert post(first.url).attempt.error is None
 
 
-def test_redirects_and_proxies_are_not_followed(receiver, monkeypatch):
+def test_redirects_and_proxies_are_not_followed(post, receiver, monkeypatch):
     with Receiver() as elsewhere:
         for name in "HTTP_PROXY", "http_proxy", "ALL_PROXY":
             monkeypatch.setenv(name, f"http://127.0.0.1:{elsewhere.port}")
         for name in "NO_PROXY", "no_proxy":
             monkeypatch.delenv(name, raising=False)
         receiver.answer = lambda request: (307, {"Location": elsewhere.url})
-        assert "redirects are not followed" in post(receiver.url)[0].error
+        assert "redirects are not followed" in post(receiver.url).attempt.error
     assert elsewhere.requests == []
 
 
-def test_retry_after_is_read_as_seconds_or_a_date(receiver):
+def test_retry_after_is_read_as_seconds_or_a_date(post, receiver):
     def asked(text):
         receiver.answer = lambda request: (503, {"Retry-After": text})
-        return post(receiver.url)[1] / clock.SECOND
+        return post(receiver.url).retry_after / clock.SECOND
 
     assert [asked(text) for text in ("120", "-5", "soon", formatdate(0))] == [120, 0, 0, 0]
     assert 3_000 < asked(formatdate(time.time() + 3_600, usegmt=True)) <= 3_600
 
 
-def test_a_reply_that_trickles_for_ever_times_out():
-    settings = Settings(webhook_seconds=0.3)
+def test_a_reply_that_trickles_for_ever_times_out(post):
     with replying(b"HTTP/1.1 200 OK\r\nx: ", b"x", pause=0.05) as url:
-        assert post(url, None, settings)[0].error == "no answer within 0.3 s"
+        assert post(url, seconds=0.3).attempt.error == "no answer within 0.3 s"
 
 
-def test_an_endless_body_is_not_read():
+def test_an_endless_body_is_not_read(post):
     with replying(b"HTTP/1.1 200 OK\r\n\r\n", b"x" * 65_536) as url:
-        assert post(url)[0].error is None
+        assert post(url).attempt.error is None
 
 
-def test_failures_are_described_without_the_path():
+def test_failures_are_described_without_the_path(post):
     with replying(b"POST /hush HTTP/1.1\r\n\r\n") as url:
-        assert post(url)[0].error == "the connection ended without a valid HTTP reply"
-    refused = post(f"http://127.0.0.1:{free_port()}/hush")[0].error
+        assert post(url).attempt.error == "the connection ended without a valid HTTP reply"
+    refused = post(f"http://127.0.0.1:{free_port()}/hush").attempt.error
     assert "refused" in refused
     assert "hush" not in refused
 
 
-def test_the_certificate_is_checked_against_the_hosts_name(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=hooks.test"
-    files = ["-addext", "subjectAltName=DNS:hooks.test", "-keyout", key, "-out", certificate]
-    openssl = program("openssl", "apt-get install openssl")
-    subprocess.run([openssl, *command.split(), *files], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+def test_the_certificate_is_checked_against_the_hosts_name(post, tmp_path):
+    tls, certificate = server_context(tmp_path, "hooks.test")
 
     def resolve(host):
         return ["127.0.0.1"]
@@ -121,7 +123,46 @@ def test_the_certificate_is_checked_against_the_hosts_name(tmp_path):
     )
     with Receiver(tls=tls) as receiver:
         url = f"https://hooks.test:{receiver.port}/"
-        assert post(url, trusting)[0].error is None
-        assert "mismatch" in post(url.replace("hooks", "other"), trusting)[0].error
-        assert "certificate verify failed" in post(url, Transport(LOOPBACK, resolve))[0].error
+        assert post(url, trusting).attempt.error is None
+        assert "mismatch" in post(url.replace("hooks", "other"), trusting).attempt.error
+        assert "certificate verify failed" in post(url, Transport(LOOPBACK, resolve)).attempt.error
     assert len(receiver.requests) == 1
+
+
+def test_the_path_and_query_are_sent_as_they_were_written(post, receiver):
+    post(f"{receiver.url}/a%2Fb?sig=x%2By%3D&list=1,2#part")
+    assert receiver.requests[0].path == "/hook/a%2Fb?sig=x%2By%3D&list=1,2"
+
+
+def test_no_cookie_is_sent_back(post, receiver):
+    receiver.answer = lambda request: (200, {"Set-Cookie": "a=" + "b" * 20_000})
+    url = receiver.url.replace("127.0.0.1", "localhost")
+    transport = Transport(LOOPBACK, lambda host: ["127.0.0.1"])
+    assert [post(url, transport).attempt.error for _ in range(2)] == [None, None]
+    assert "cookie" not in receiver.requests[1].headers
+
+
+PAGER = {"format": "pagerduty", "routing_key": "hush"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "reply", "code", "permanent"),
+    [
+        ({"format": "slack"}, 400, b"invalid_payload", " (invalid_payload)", True),
+        ({"format": "slack"}, 403, b"action_prohibited", " (action_prohibited)", True),
+        ({"format": "slack"}, 404, b"<p>No /hush here</p>", "", True),
+        ({"format": "slack"}, 429, b"rate_limited", " (rate_limited)", False),
+        (PAGER, 400, b"Invalid routing key hush", " (Invalid routing key ***)", True),
+        (PAGER, 400, b'{"status": "bad", "errors": ["\'a\' is"]}', " (bad; 'a' is)", True),
+        (PAGER, 500, b"Sorry", "", False),
+        ({}, 400, b"invalid_payload", "", False),
+        ({}, 410, b"", "", True),
+    ],
+)
+def test_a_refusal_has_only_the_services_own_code(post, fields, status, reply, code, permanent):
+    with replying(
+        b"HTTP/1.1 %d -\r\ncontent-length: %d\r\n\r\n%s" % (status, len(reply), reply)
+    ) as url:
+        result = post(url, **fields)
+    assert result.attempt.error == f"the receiver answered {status}{code}"
+    assert result.permanent == permanent

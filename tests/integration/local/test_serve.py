@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import httpx
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -117,6 +118,18 @@ def test_it_is_unhealthy_while_the_database_does_not_answer(server, view, receiv
     until(lambda: not problems(server))
 
 
+def test_it_is_unhealthy_while_its_delivery_process_is_frozen(server, view, receiver):
+    [delivery] = psutil.Process(server.process.pid).children()
+    delivery.suspend()
+    try:
+        view.commit({"id": 1, "v": 101})
+        until(lambda: any("cannot deliver" in each for each in problems(server)))
+    finally:
+        delivery.resume()
+    assert told(receiver, 1) == [("FIRE", 1)]
+    until(lambda: not problems(server))
+
+
 def test_metrics_need_a_token_and_are_those_that_the_manual_lists(server, view, receiver):
     for authorization in "", "Bearer wrong":
         reply = server.http.get("/metrics", headers={"Authorization": authorization})
@@ -128,6 +141,7 @@ def test_metrics_need_a_token_and_are_those_that_the_manual_lists(server, view, 
     assert found["fireclear_source_up", "prices"] == 1
     assert found["fireclear_source_rows", "prices"] == 2
     assert found["fireclear_state_bytes",] > 0
+    until(lambda: metrics(server)["fireclear_deliveries_total", "delivered"] == 1)
 
     served = re.findall(r"# TYPE (fireclear_\w+)", server.http.get("/metrics").text)
     listed = re.findall(r"^\| `(fireclear_\w+)", (ROOT / "docs/one-machine.md").read_text(), re.M)

@@ -1,13 +1,19 @@
 """The resolver and the network are stand-ins, so nothing connects even if the guard fails."""
 
-import httpcore
+import asyncio
+import socket
+import ssl
+
 import pytest
 
-from fireclear.delivery import guard, webhook
+from fireclear import clock
+from fireclear.delivery import guard
 from fireclear.delivery.transport import Transport
+from fireclear.delivery.webhook import Sender
 from fireclear.errors import Invalid
 from fireclear.model.destinations import Destination, DestinationSpec
-from fireclear.settings import Settings
+from tests.support.certificates import server_context
+from tests.support.receiver import Receiver
 
 PUBLIC, PUBLIC_V6 = "93.184.216.34", "2606:2800:220:1::1"
 PRIVATE = [
@@ -19,70 +25,106 @@ PRIVATE = [
 ]
 
 
-class Network(httpcore.NetworkBackend):
-    def __init__(self, *answers, unreachable=(), ranges=""):
-        self.answers, self.unreachable = list(answers), unreachable
-        self.dialled, self.tls_names, self.written = [], [], b""
-        self.transport = Transport(ranges, lambda host: self.answers.pop(0), self)
+class Network:
+    """Whatever is dialled, the socket is one end of a pair, and a receiver has the other."""
+
+    def __init__(self, runner, tls, *answers, unreachable=(), ranges=""):
+        self.answers, self.unreachable, self._runner, self._tls = (
+            list(answers),
+            unreachable,
+            runner,
+            tls,
+        )
+        self.dialled, self.tls_names = [], []
+        self.receiver = Receiver()
+        tls.sni_callback = lambda stream, name, context: self.tls_names.append(name)
+        self.transport = Transport(
+            ranges, lambda host: self.answers.pop(0), self._socket, _any_name
+        )
 
     def post(self, url):
+        self.receiver.tls = self._tls if url.startswith("https") else None
         destination = Destination.new(DestinationSpec(url=url))
-        return webhook.post(Settings(), destination, "id", b"{}", self.transport)[0]
+        sender = Sender(self.transport, 10, clock.now)
+        return self._runner.run(sender.post(destination, ("a", 1), b"{}")).attempt
 
-    def connect_tcp(self, host, port, timeout=None):
-        self.dialled.append(host)
-        if host in self.unreachable:
-            raise httpcore.ConnectError("unreachable")
-        return Stream(self)
+    def _socket(self, family):
+        network, (ours, theirs) = self, socket.socketpair()
+
+        class Paired(socket.socket):
+            def connect(self, address):
+                network.dialled.append(address[0])
+                if address[0] in network.unreachable:
+                    theirs.close()
+                    raise ConnectionRefusedError
+                network.receiver.process_request(theirs, address)
+
+        return Paired(fileno=ours.detach())
 
 
-class Stream(httpcore.MockStream):
-    def __init__(self, network):
-        super().__init__([b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n"] * 5)
-        self.network = network
+def _any_name():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
-    def write(self, buffer, timeout=None):
-        self.network.written += buffer
 
-    def start_tls(self, ssl_context, server_hostname=None, timeout=None):
-        self.network.tls_names.append(server_hostname)
-        return self
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    return server_context(tmp_path_factory.mktemp("tls"), "hooks.test")[0]
+
+
+@pytest.fixture
+def new_network(tls):
+    made = []
+
+    def new_network(*answers, **options):
+        made.append(Network(runner, tls, *answers, **options))
+        return made[-1]
+
+    with asyncio.Runner() as runner:
+        yield new_network
+        for network in made:
+            runner.run(network.transport.close())
+            network.receiver.server_close()
 
 
 @pytest.mark.parametrize("address", PRIVATE)
-def test_a_private_address_is_refused_even_beside_a_public_one(address):
-    network = Network([PUBLIC, address])
+def test_a_private_address_is_refused_even_beside_a_public_one(new_network, address):
+    network = new_network([PUBLIC, address])
     assert "not a public address" in network.post("https://hooks.test/").error
+    written_out = f"https://[{address}]/" if ":" in address else f"https://{address}/"
+    assert "not a public address" in network.post(written_out).error
     assert network.dialled == []
     with pytest.raises(Invalid, match="not a public address"):
-        guard.check_url(f"https://[{address}]/" if ":" in address else f"https://{address}/", "")
+        guard.check_url(written_out, "")
 
 
 @pytest.mark.parametrize("address", [PUBLIC, PUBLIC_V6, f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}"])
-def test_the_checked_address_is_dialled_under_the_hosts_own_name(address):
-    network = Network([address], ["127.0.0.1"])
+def test_the_checked_address_is_dialled_under_the_hosts_own_name(new_network, address):
+    network = new_network([address], ["127.0.0.1"])
     assert network.post("https://hooks.test:8443/a b").error is None
     assert (network.dialled, network.tls_names) == ([address], ["hooks.test"])
-    assert network.written.startswith(b"POST /a%20b HTTP/1.1\r\nHost: hooks.test:8443\r\n")
+    [request] = network.receiver.requests
+    assert (request.path, request.headers["host"]) == ("/a%20b", "hooks.test:8443")
 
 
-def test_a_connection_is_reused_for_its_own_host_only():
-    network = Network([PUBLIC], [PUBLIC], ["10.0.0.1"])
+def test_a_connection_is_reused_for_its_own_host_only(new_network):
+    network = new_network([PUBLIC], [PUBLIC], ["10.0.0.1"])
     errors = [network.post(f"https://{host}.test/").error for host in "aabc"]
     assert network.tls_names == ["a.test", "b.test"]
     assert errors[:3] == [None] * 3
     assert "10.0.0.1 is not a public address" in errors[3]
 
 
-def test_the_next_address_is_tried_when_one_is_unreachable():
-    network = Network([PUBLIC_V6, PUBLIC], unreachable=[PUBLIC_V6])
+def test_the_next_address_is_tried_when_one_is_unreachable(new_network):
+    network = new_network([PUBLIC_V6, PUBLIC], unreachable=[PUBLIC_V6])
     assert network.post("https://hooks.test/").error is None
     assert network.dialled == [PUBLIC_V6, PUBLIC]
 
 
-def test_http_and_private_addresses_work_only_inside_the_allowed_ranges():
+def test_http_and_private_addresses_work_only_inside_the_allowed_ranges(new_network):
     ranges = "10.1.0.0/16, fd12::/16"
-    network = Network(
+    network = new_network(
         ["10.1.2.3"], ["fd12::1"], ["10.2.0.1"], [PUBLIC], ["64:ff9b::10.1.2.3"], ranges=ranges
     )
     errors = [network.post(f"http://{host}.test/").error for host in "abcde"]

@@ -3,8 +3,10 @@ from hypothesis import strategies as st
 
 from fireclear.backends.table import Update
 from fireclear.engine.transitions import State
-from fireclear.store import alerts, history
+from fireclear.settings import Settings
+from fireclear.store import history
 from fireclear.store.journal_entries import AlertState, StateChange
+from fireclear.store.store import Store
 
 SHOWN = b'{"key":{},"data":{},"labels":{}}'
 
@@ -39,9 +41,9 @@ def test_batches_fit_a_transaction_and_keep_each_alerts_order(runs):
     for alert_id, (count, size) in enumerate(runs):
         body, start = bytes(size), len(changes) + 1
         changes += [change(start + n, "FIRE", None, str(alert_id), body) for n in range(count)]
-    lanes = list(alerts.lanes(changes))
+    lanes = list(Store.on_aws(Settings()).alerts.lanes(changes))
     for batch in (batch for lane in lanes for batch in lane):
-        assert len(batch) + len({each.record.alert_id for each in batch}) <= 100
+        assert 2 * len(batch) + len({each.record.alert_id for each in batch}) <= 100
         assert sum(len(each.body) for each in batch) < 3_500_000
     for alert_id in map(str, range(len(runs))):
         found = [[c for b in lane for c in b if c.record.alert_id == alert_id] for lane in lanes]

@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 
 from fireclear.backends.table import Put, Update
-from fireclear.delivery import formats
+from fireclear.delivery.claims import Claims
+from fireclear.delivery.turn import Turn
 from fireclear.engine.transitions import State, Transition
 from fireclear.model.destinations import Destination, DestinationSpec
 from fireclear.rows.codec import Codec
+from fireclear.store.flows import Flow
 from fireclear.stream.ledger import Ledger
 from tests.support.timeline import COLUMNS, schema_of, trigger
 
@@ -31,7 +33,7 @@ def test_a_trigger_stays_deleted_if_its_deletion_expires_first(store, table):
     assert store.triggers.changes("prices", 1, kept.change) == [edited, kept]
 
 
-def test_a_message_gives_the_rule_of_its_own_trigger_not_of_a_namesake(store):
+def test_a_message_gives_the_rule_of_its_own_trigger_not_of_a_namesake(store, runtime):
     first, ledger = save(store, id="first", fire="price > 1"), Ledger("prices")
     fired = Transition(first, "1", State.OPEN, 0, "1\t5\tFX\t\\N", "FIRE")
     ledger.enter([fired], Codec(schema_of(COLUMNS)))
@@ -40,7 +42,10 @@ def test_a_message_gives_the_rule_of_its_own_trigger_not_of_a_namesake(store):
     slack = Destination.new(DestinationSpec(url="https://example.com/hook", format="slack"))
     store.alerts.record("prices", ledger.changes)
     [delivery], _ = store.history.page(["prices"], None, None, None, 1, None, False)
-    assert "Fires when price &gt; 1" in json.loads(formats.body(store, slack, delivery))["text"]
+    turn = Turn(delivery.alert_id)
+    turn.ahead = [delivery]
+    [body] = Claims(runtime, slack, Flow()).claim(turn, 1, 0).bodies
+    assert "Fires when price &gt; 1" in json.loads(body)["text"]
 
 
 @pytest.mark.parametrize("as_released", [False, True])

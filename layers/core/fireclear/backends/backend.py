@@ -45,7 +45,7 @@ class Secrets(Protocol):
 
 
 class Bus(Protocol):
-    """Each event that it takes puts a wake-up on the delivery queue."""
+    """On AWS, each event that it takes puts a wake-up on the delivery queue."""
 
     def check(self) -> None:
         """Raise unless events would arrive."""

@@ -1,4 +1,4 @@
-"""The table that both back ends provide: five operations, with conditions as plain data."""
+"""The table that both back ends provide: six operations, with conditions as plain data."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
@@ -48,6 +48,8 @@ Action = Put | Update | Delete
 class Table(Protocol):
     """Each call blocks, is safe from any thread, and raises StoreError if it fails."""
 
+    is_local: bool  # calls take microseconds, and neither transactions nor partitions have limits
+
     def get(self, key: ItemKey) -> Item | None: ...
 
     def get_many(self, keys: Iterable[ItemKey]) -> dict[ItemKey, Item]:
@@ -67,6 +69,9 @@ class Table(Protocol):
 
         An index may lag behind the writes, and gives only `pk`, `sk` and `place`.
         """
+
+    def count(self, partition: str, low: str = LOWEST, high: str = HIGHEST) -> int:
+        """How many items `query` would give."""
 
     def write(self, actions: Sequence[Action]) -> None:
         """Make all the writes durably, or none. No two may have the same key.

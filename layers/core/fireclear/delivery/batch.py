@@ -1,122 +1,191 @@
-"""One batch of SQS messages: a courier for each alert that they name."""
+"""Delivery for one batch of SQS messages, as a Lambda invocation does it.
 
+A wake-up for an event is deleted once its alert is finished or waits in the backlog. One message
+on the retry queue then stands for the whole of that destination's backlog.
+"""
+
+import asyncio
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
+from secrets import token_hex
 from typing import NamedTuple
 
-from fireclear import clock
-from fireclear.clock import Micros
-from fireclear.delivery import pacing, together
-from fireclear.delivery.claim import Claim
-from fireclear.delivery.courier import Courier, claim_length
+from msgspec.structs import replace
+
+from fireclear.clock import SECOND, Micros
+from fireclear.delivery import flow as flows
+from fireclear.delivery.agenda import Agenda
+from fireclear.delivery.claims import claim_length
+from fireclear.delivery.loop import Loop
+from fireclear.delivery.rounds import AFTER_AN_ERROR, Rounds
+from fireclear.delivery.transport import Transport
+from fireclear.errors import Busy, StoreError
 from fireclear.runtime import Runtime
-from fireclear.store import queues
-from fireclear.store.history import StoredEvent
-from fireclear.store.queues import QueueMessage, WakeUp
-from fireclear.store.store import Store
+from fireclear.store.flows import Flow, Route
+from fireclear.store.queues import QueueMessage, WakeUp, wake_up
 
 log = logging.getLogger(__name__)
 
-_SHARE = 3 * clock.SECOND  # then a long line of events lets other alerts have the worker
-_AFTER_AN_ERROR = 2 * clock.SECOND
+_TIME_SHARE = 3 * SECOND  # then a long backlog lets other destinations have the worker
+_LOST_AFTER = 30 * SECOND  # a wake-up that is this late is not waited for
+_SLOW_AFTER, _SLOW_SENDS = SECOND, 3
+_SWEEP_HORIZON = 90 * SECOND  # template.yaml sweeps every minute
 
-# Where a trigger's events went last, so that its destination can be read along with them.
-_last_destination: dict[tuple[str, str], str] = {}
 
-
-class Result(NamedTuple):
+class Handled(NamedTuple):
     kept: list[QueueMessage]  # every other message is to be deleted
     counts: Counter[str]  # of each outcome, and of "failed_attempt" and "error"
 
 
-def deliver(runtime: Runtime, messages: Sequence[QueueMessage], time_left: Micros) -> Result:
-    store, spare = runtime.store, time_left - claim_length(runtime.settings) - 2 * pacing.NEAR
-    stop_at = runtime.now() + min(_SHARE, spare)
-    alerts: defaultdict[str, dict[QueueMessage, WakeUp]] = defaultdict(dict)
-    jobs = []
-    for message in messages:
-        if wake_up := queues.wake_up(message):
-            alerts[wake_up.alert_id][message] = wake_up
-        else:
-            jobs.append(partial(_set_aside, store, message))
-    events = {
-        alert_id: sorted({(alert_id, each.sequence) for each in group.values()})
-        for alert_id, group in alerts.items()
-    }
-    guesses = [
-        guess
-        for group in alerts.values()
-        for each in group.values()
-        if (guess := _last_destination.get((each.source, each.trigger_name)))
-    ]
-    try:
-        read = store.outboxes.read(alerts, chain.from_iterable(events.values()), guesses)
-    except Exception:
-        log.exception("could not read a batch of deliveries")
-        return together.run([partial(_try_later, store, list(messages), Counter())])[0]
-    slots = partial(pacing.slots, runtime)
+async def deliver(
+    runtime: Runtime, transport: Transport, messages: Sequence[QueueMessage], time_left: Micros
+) -> Handled:
+    batch = _Batch(runtime, messages)
+    spare = time_left - claim_length(runtime.settings) - 2 * flows.NEAR
+    await batch.work(Loop(runtime, transport, batch.rounds), min(_TIME_SHARE, spare))
+    return await asyncio.to_thread(batch.finish)
 
-    def carry(alert_id: str, caller: together.Caller) -> Result:
-        counts: Counter[str] = Counter()
+
+class _Batch:
+    def __init__(self, runtime: Runtime, messages: Sequence[QueueMessage]) -> None:
+        self._runtime, self._store, self._now = runtime, runtime.store, runtime.now
+        self._messages = {message: wake_up(message) for message in messages}
+        self._wake_ups = [each for each in self._messages.values() if each]
+        self._drained = {each.destination for each in self._wake_ups if each.destination}
+        self._agenda = Agenda(self._store, only=self._drained, wait=_LOST_AFTER)
+        self.rounds = Rounds(runtime, self._agenda)
+        self._failed = False
+
+    async def work(self, loop: Loop, seconds: Micros) -> None:
+        began, starting, checked = self._now(), True, False
+        self._failed = not await loop.round(starting, first=self._wake)
+        while True:
+            starting = not self._failed and self._now() < began + seconds
+            if not (loop.in_flight or (not self._failed and self.rounds.has_work(starting))):
+                return
+            await loop.wait(starting, _SLOW_AFTER)
+            if not checked and self._now() >= began + _SLOW_AFTER:
+                checked = True
+                await loop.call(self._note_slow_destinations)
+            starting = not self._failed and self._now() < began + seconds
+            self._failed |= not await loop.round(starting)
+
+    def _wake(self) -> None:
+        for each in self._wake_ups:
+            if each.alert_id:
+                self.rounds.alerts.wake(each.alert_id, each.sequence)
+        for id in self._drained:
+            self._agenda.note(id, 0)
+            self._agenda.read_new(id)
+        if any(each.sweep for each in self._wake_ups):
+            self._agenda.sweep(self._now())
+            self.rounds.releasing = True
+
+    def _note_slow_destinations(self) -> None:
+        """Leave them to one worker each, or their first attempts would occupy every worker."""
+        now, claims = self._now(), self.rounds.alerts.sending.values()
+        waiting = (each for each in claims if not each.results and each.start < now - SECOND // 2)
+        until = now + claim_length(self._runtime.settings)
+        for id, sends in Counter(each.destination.id for each in waiting).items():
+            if sends >= _SLOW_SENDS and id not in self._drained:
+                try:
+                    self._store.flows.change(id, lambda f: (replace(f, slow_until=until), None))
+                except (StoreError, Busy) as error:
+                    log.warning("could not mark a destination as slow: %s", error)
+
+    def finish(self) -> Handled:
+        """See that all that waits has a wake-up, and say which messages are to come back."""
+        counts = self.rounds.counts
+        waits: dict[QueueMessage, Micros] = {}
         try:
-            found = [read.events[key] for key in events[alert_id] if key in read.events]
-            if len(found) < len(events[alert_id]):
-                log.warning("a message names an event of %s that is not in history", alert_id)
-            woken = [each for each in found if each.destination]
-            _remember_destinations(woken)
-            claim = Claim(runtime, caller, alert_id, read.outboxes[alert_id], alerts[alert_id])
-            Courier(
-                runtime, caller, claim, woken, read.mutes, read.destinations, slots, stop_at, counts
-            ).run()
-        except Exception:
-            log.exception("could not deliver the events of %s", alert_id)
-            return _try_later(store, list(alerts[alert_id]), counts, caller)
-        return _keep(store, claim.kept, counts, caller)
+            self._wake_destinations()
+        except (StoreError, Busy) as error:
+            log.error("could not schedule a destination's backlog: %s", error)
+            counts["error"] += 1
+            self._failed = True
+        for message, each in self._messages.items():
+            try:
+                wait = AFTER_AN_ERROR if self._failed else self._next_wait(message, each)
+            except (StoreError, Busy) as error:
+                log.error("could not finish with message %s: %s", message.id, error)
+                counts["error"] += 1
+                wait = AFTER_AN_ERROR
+            if wait is not None:
+                waits[message] = wait
+        try:
+            self._store.wake_ups.postpone(waits)
+        except StoreError as error:
+            log.warning("some messages will wait for their visibility timeout: %s", error)
+        return Handled(list(waits), +counts)
 
-    results = together.run(jobs + [partial(carry, alert_id) for alert_id in alerts])
-    kept = [message for result in results for message in result.kept]
-    return Result(kept, sum((result.counts for result in results), Counter()))
+    def _wake_destinations(self) -> None:
+        times = self._agenda.times | dict.fromkeys(self._agenda.passes, 0)
+        for id, route in self._store.flows.routes(times.keys() - self._drained).items():
+            token = token_hex(8)
+            due = times[id] if id not in self._agenda.passes else None
+            if (wait := self._reserve_wake_up(id, route, due, token)) is not None:
+                try:
+                    self._store.wake_ups.send([(WakeUp(destination=id, token=token), wait)])
+                except StoreError:
+                    self._store.flows.change(id, partial(_without_wake_up, token))
+                    raise
+
+    def _next_wait(self, message: QueueMessage, wake_up: WakeUp | None) -> Micros | None:
+        """None if the message is done with."""
+        if not wake_up:
+            letter = {"cause": "not a fireclear event", "message": message.body[:50_000]}
+            self._store.dead_letters.enqueue(letter)
+            log.warning("message %s is not a fireclear event, and is now a dead letter", message.id)
+            self.rounds.counts["dead_lettered"] += 1
+            return None
+        if wake_up.sweep:
+            return self._after_sweep()
+        if wake_up.destination:
+            return self._after_drain(wake_up.destination, wake_up.token)
+        deferred = self.rounds.alerts.deferred.get(wake_up.alert_id)
+        if deferred and wake_up.sequence <= deferred.sequence:
+            return deferred.until - self._now()
+        return None
+
+    def _after_sweep(self) -> Micros | None:
+        self._store.dead_letters.count_format_1()
+        if self.rounds.releasing:
+            return 0
+        waits = [mute.until - self._now() for mute in self._store.mutes.active()]
+        return min((wait for wait in waits if wait < _SWEEP_HORIZON), default=None)
+
+    def _after_drain(self, id: str, token: str) -> Micros | None:
+        # In this order, because whoever files an entry sends no wake-up while the flow has one.
+        self._store.flows.change(id, partial(_without_wake_up, token))
+        route, due = self._store.flows.routes([id])[id], None
+        if id not in self._agenda.passes:
+            if not (first := self._store.backlog.first("due", id, 1)):
+                return None
+            deferred = first[0].alert_id in self.rounds.alerts.deferred
+            due = self._now() + SECOND if deferred else first[0].mark
+        return self._reserve_wake_up(id, route, due, token)
+
+    def _reserve_wake_up(
+        self, id: str, route: Route, due: Micros | None, token: str
+    ) -> Micros | None:
+        """The wait for a message with this token, or None if another will come soon enough.
+
+        `due` is the earliest mark in the `due` line, or None if there are new entries to look at.
+        """
+
+        def reserve(flow: Flow) -> tuple[Flow, Micros | None]:
+            now = self._now()
+            at = (
+                now if due is None else max(flows.next_look(flow, route.destination, due, now), now)
+            )
+            if flow.wake_up not in ("", token) and now - _LOST_AFTER < flow.wake_at <= at:
+                return flow, None
+            return replace(flow, wake_up=token, wake_at=at), at - now
+
+        return None if reserve(route.flow)[1] is None else self._store.flows.change(id, reserve)[1]
 
 
-def _remember_destinations(deliveries: list[StoredEvent]) -> None:
-    if len(_last_destination) > 10_000:
-        _last_destination.clear()
-    for each in deliveries:
-        _last_destination[each.event.source, each.event.trigger_name] = each.destination
-
-
-def _set_aside(store: Store, message: QueueMessage, caller: together.Caller) -> Result:
-    try:
-        letter = {"cause": "not a fireclear event", "message": message.body[:50_000]}
-        store.dead_letters.enqueue(letter)
-    except Exception:
-        log.exception("could not set aside the malformed message %s", message.id)
-        return _try_later(store, [message], Counter(), caller)
-    log.warning("message %s is not a fireclear event, and is now a dead letter", message.id)
-    return Result([], Counter(dead_lettered=1))
-
-
-def _try_later(
-    store: Store, messages: list[QueueMessage], counts: Counter[str], caller: together.Caller
-) -> Result:
-    waits = dict.fromkeys(messages, _AFTER_AN_ERROR)
-    return _keep(store, waits, counts + Counter(error=1), caller)
-
-
-def _keep(
-    store: Store, waits: dict[QueueMessage, Micros], counts: Counter[str], caller: together.Caller
-) -> Result:
-    if waits:
-        caller.ask(_postpone, (store, waits))
-    return Result(list(waits), counts)
-
-
-def _postpone(asks: list[tuple[Store, dict[QueueMessage, Micros]]]) -> list[None]:
-    try:
-        asks[0][0].wake_ups.postpone({each: waits[each] for _, waits in asks for each in waits})
-    except Exception as error:
-        log.warning("some messages will wait for their visibility timeout: %s", error)
-    return [None] * len(asks)
+def _without_wake_up(token: str, flow: Flow) -> tuple[Flow, None]:
+    return replace(flow, wake_up="", wake_at=0) if flow.wake_up == token else flow, None

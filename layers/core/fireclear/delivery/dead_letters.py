@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from fireclear import clock
+from fireclear.clock import Micros
 from fireclear.delivery.outcomes import outcome, with_outcome
 from fireclear.errors import Conflict, Invalid, NotFound
 from fireclear.runtime import Runtime
@@ -43,19 +44,19 @@ def page(
     return [with_outcome(each) | {"cause": each.record.cause} for each in found], following
 
 
-def replay(store: Store, event_ids: Sequence[str], force: bool = False) -> Replayed:
+def replay(runtime: Runtime, event_ids: Sequence[str], force: bool = False) -> Replayed:
     """Dead letters, or events that an earlier replay superseded. Changes nothing if one is not."""
     if len(event_ids) > MAX_REPLAY:
         raise Invalid(f"name at most {MAX_REPLAY} events, or none to replay them all")
     keys = [_key(event_id) for event_id in event_ids]
-    items = store.history.get_many(keys)
+    items = runtime.store.history.get_many(keys)
     for event_id, key in zip(event_ids, keys, strict=True):
         if key not in items:
             raise NotFound(f"there is no event '{event_id}' in history")
         if not _replayable(items[key]):
             became = outcome(items[key])["outcome"]
             raise Conflict(f"the event '{event_id}' is not a dead letter: it is {became}")
-    return _replay(store, keys, force)
+    return _replay(runtime, keys, force)
 
 
 def replay_all(
@@ -70,14 +71,15 @@ def replay_all(
         items, cursor = runtime.store.dead_letters.page(
             source, _of(source, trigger_name), MAX_REPLAY, cursor
         )
-        done = _replay(runtime.store, [each.key for each in items], force)
+        done = _replay(runtime, [each.key for each in items], force)
         queued += done.queued
         superseded += done.superseded
         if not cursor or runtime.now() > deadline:
             return Replayed(queued, superseded, cursor)
 
 
-def _replay(store: Store, keys: Iterable[EventKey], force: bool) -> Replayed:
+def _replay(runtime: Runtime, keys: Iterable[EventKey], force: bool) -> Replayed:
+    store, now = runtime.store, runtime.now()
     lines: defaultdict[str, list[EventKey]] = defaultdict(list)
     for key in sorted(set(keys)):
         lines[key[0]].append(key)
@@ -85,35 +87,40 @@ def _replay(store: Store, keys: Iterable[EventKey], force: bool) -> Replayed:
     while lines:
         turn = {alert_id: line[:_EVENTS_AT_ONCE] for alert_id, line in lines.items()}
         # The outboxes first: an event that is settled after they are read makes the write fail.
-        boxes = store.outboxes.read(turn).outboxes
+        boxes = store.outboxes.read(turn)[0]
         items = store.history.get_many(key for line in turn.values() for key in line)
         plans = []
         for alert_id, line in turn.items():
             box = boxes[alert_id]
             found = [items[key] for key in line if key in items]
             plans.append((alert_id, box, [each for each in found if _replayable(each)]))
-        made = store.outboxes.write_each([_rewind(*plan, force) for plan in plans])
+        made = store.outboxes.write_each([_rewind(*plan, force, now) for plan in plans])
         for (alert_id, box, deliveries), done in zip(plans, made, strict=True):
             for each in deliveries if done else []:
                 late = each.record.replay == "ordered" and each.sequence < box.delivered
                 late &= not box.claimed  # then it is not known yet, and the worker will decide
-                (result.superseded if late else result.queued).append(each.event.event_id)
-                last[alert_id] = each.sequence
+                (result.superseded if late else result.queued).append(each.event_id)
+                last[alert_id] = each
             if done:
                 del lines[alert_id][:_EVENTS_AT_ONCE]
                 if not lines[alert_id]:
                     del lines[alert_id]
-    store.wake_ups.send([WakeUp(*each) for each in last.items()], "retry")
+    for destination in {each.destination for each in last.values()}:
+        store.flows.probe_now(destination)
+    store.wake_ups.send([(WakeUp(*each.key), 0) for each in last.values()])
     return result
 
 
-def _rewind(alert_id: str, box: Outbox, deliveries: list[StoredEvent], force: bool) -> OutboxChange:
+def _rewind(
+    alert_id: str, box: Outbox, deliveries: list[StoredEvent], force: bool, now: Micros
+) -> OutboxChange:
     # One that is pending belongs to the alert's worker, which may be sending it now.
     settled = [each for each in deliveries if not each.pending]
     for each in settled:
         record = each.record
         record.outcome, record.failures = "pending", 0
         record.replay = "forced" if force else "ordered"
+        each.entry = each.entry_in("new", now)
         box.rewind = min(box.rewind or each.sequence, each.sequence)
         box.wanted = max(box.wanted, each.sequence)
     box.version += 1

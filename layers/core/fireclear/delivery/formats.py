@@ -2,6 +2,7 @@
 
 import html
 import re
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,10 +10,9 @@ import msgspec
 from fireclear.model.destinations import Destination
 from fireclear.model.events import Event
 from fireclear.model.triggers import Trigger
-from fireclear.store.history import StoredEvent
-from fireclear.store.store import Store
 
 _SEVERITIES = ("critical", "error", "warning", "info")  # PagerDuty's
+_PERMANENT = {"standard": {410}, "slack": {400, 403, 404, 410}, "pagerduty": {400, 410}}
 _SLACK_FIELDS = 20  # two sections of ten
 _OPERATORS = {
     "_eq": "=",
@@ -36,15 +36,44 @@ _REASONS = {
 }
 
 
-def body(store: Store, destination: Destination, delivery: StoredEvent) -> bytes:
-    if destination.format == "standard":
-        return delivery.body
-    event, id = delivery.event, delivery.trigger_id
-    trigger = store.triggers.revision(event.source, event.trigger_name, id, event.trigger_revision)
+class _PagerDutyRefusal(msgspec.Struct):
+    status: str = ""
+    message: str = ""
+    errors: list[str] = []
+
+
+def body(
+    destination: Destination, event: Event, trigger: Trigger | None, opened_with: str
+) -> bytes:
+    """For Slack or PagerDuty. `opened_with` is the routing key of the alert's open page, if any."""
     if destination.format == "slack":
         return msgspec.json.encode(slack(event, trigger, event.test))
-    message = pagerduty(event, trigger, event.test)
-    return msgspec.json.encode({"routing_key": destination.routing_key} | message)
+    # PagerDuty drops a resolve that has another key than its trigger.
+    key = (event.event_type == "CLEAR" and opened_with) or destination.routing_key
+    return msgspec.json.encode({"routing_key": key} | pagerduty(event, trigger, event.test))
+
+
+def will_be_resolved(event: Event, trigger: Trigger | None) -> bool:
+    """Whether it is a FIRE that a CLEAR will follow."""
+    return event.event_type == "FIRE" and (event.test or not (trigger and trigger.fire_only))
+
+
+def is_permanent(destination: Destination, status: int) -> bool:
+    """Whether a retry would be refused too."""
+    return status in _PERMANENT[destination.format]
+
+
+def error_code(destination: Destination, reply: bytes) -> str:
+    """The service's own word for a refusal, or nothing. Any other reply could hold a secret."""
+    text = reply.decode(errors="replace").strip()
+    if destination.format == "pagerduty":
+        with suppress(msgspec.DecodeError, RecursionError):
+            refusal = msgspec.json.decode(text, type=_PagerDutyRefusal)
+            text = "; ".join(filter(None, [refusal.status, refusal.message, *refusal.errors]))
+        text = text.replace(str(destination.routing_key), "***")
+        text = re.sub(r"\w{32,}", "***", text)  # the key that opened a page may be another
+        return _cut(text, 300) if re.fullmatch(r"[\w '\"().,:;*-]+", text, re.ASCII) else ""
+    return text if destination.format == "slack" and re.fullmatch("[a-z_]{1,64}", text) else ""
 
 
 def slack(event: Event, trigger: Trigger | None, test: bool = False) -> dict[str, Any]:
@@ -78,7 +107,8 @@ def pagerduty(event: Event, trigger: Trigger | None, test: bool = False) -> dict
     severity = event.labels.get("severity", "").lower()
     return {
         "event_action": "trigger",
-        "dedup_key": event.alert_id,
+        # PagerDuty pages nobody for a key that is open, and nothing resolves a `fire_only` page.
+        "dedup_key": event.alert_id if will_be_resolved(event, trigger) else event.event_id,
         "client": "fireclear",
         "payload": {
             # Its limit is 1,024, and it does not say whether of characters or bytes.

@@ -43,8 +43,9 @@ def send(
         )
         for sequence, event_type in enumerate(kinds, 1)
     ]
+    store.flows.probe_now(destination.id)
     store.history.add_tests(tests, trigger.id, destination.id)
-    store.wake_ups.send([WakeUp(alert_id, len(tests))], "delivery")
+    store.wake_ups.send([(WakeUp(alert_id, len(tests)), 0)], "delivery")
     for _ in polls(1.5 * runtime.settings.webhook_seconds):
         [fire] = store.history.get_many([(alert_id, 1)]).values()
         if not fire.pending:

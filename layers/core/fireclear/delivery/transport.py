@@ -1,32 +1,31 @@
-"""Sends an httpx request through the address guard, within a deadline.
+"""Sends one POST through the address guard, within a deadline. No proxy, redirect or cookie."""
 
-It drives httpcore, the engine of httpx, directly. That lets the guard pick the address that is
-dialled, and halves the CPU that a webhook takes. There is no proxy, redirect or cookie to turn off.
-"""
-
+import asyncio
 import socket
 import ssl
-import threading
-import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from contextvars import ContextVar
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
-import httpcore
+import aiohttp
 import httpx
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
 
 from fireclear.delivery import guard
 
 _MAX_REPLY_BYTES = 64_000  # past this, closing the connection is cheaper than reading on
-_MAX_IDLE = 256
 _IDLE_SECONDS = 30
 
-_deadline: ContextVar[float] = ContextVar("deadline")
-_lookups = ThreadPoolExecutor(32, thread_name_prefix="resolve")  # getaddrinfo has no timeout
+# getaddrinfo has no timeout, so it must not take the threads that the store's calls need.
+_lookups = ThreadPoolExecutor(32, thread_name_prefix="resolve")
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes  # as much of it as came in time
 
 
 def resolve(host: str) -> list[str]:
@@ -39,121 +38,94 @@ def _trusted() -> ssl.SSLContext:
 
 
 class Transport:
-    """Safe to share between threads. A connection is reused only for its scheme, host and port."""
+    """For one event loop. A connection is reused only for its scheme, host and port."""
 
     def __init__(
         self,
-        ranges: str,
+        allowed_ranges: str,
         resolve: Callable[[str], list[str]] = resolve,
-        network: httpcore.NetworkBackend | None = None,
+        new_socket: Callable[[socket.AddressFamily], socket.socket] = socket.socket,
         trusted: Callable[[], ssl.SSLContext] = _trusted,
     ) -> None:
-        self._ranges, self._resolve, self._trusted = ranges, resolve, trusted
-        self._network = network or httpcore.SyncBackend()
-        self._idle: deque[httpcore.HTTPConnection] = deque()
-        self._lock = threading.Lock()
+        self._ranges, self._resolve = allowed_ranges, resolve
+        self._new_socket, self._trusted = new_socket, trusted
+        self._sessions: dict[str, aiohttp.ClientSession] = {}  # by scheme, which the guard needs
 
-    def send(self, request: httpx.Request, seconds: float) -> tuple[int, httpx.Headers]:
-        """The reply's status and headers. Raises Invalid if the guard refuses the address."""
-        _deadline.set(time.monotonic() + seconds)
-        given = request.url
-        url = httpcore.URL(
-            scheme=given.raw_scheme, host=given.raw_host, port=given.port, target=given.raw_path
-        )
-        connection = self._connection(url.origin)
-        reply = connection.handle_request(
-            httpcore.Request("POST", url, headers=request.headers.raw, content=request.content)
-        )
-        size = 0
-        # The status is the answer. The body is read only so that the connection can be used again.
-        with suppress(httpcore.TimeoutException, httpcore.NetworkError, httpcore.ProtocolError):
-            for chunk in reply.iter_stream():
-                if (size := size + len(chunk)) > _MAX_REPLY_BYTES:
-                    break
-        reply.close()
-        self._keep(connection)
-        return reply.status, httpx.Headers(reply.headers)
-
-    def _connection(self, origin: httpcore.Origin) -> httpcore.HTTPConnection:
-        with self._lock:
-            while kept := next((c for c in self._idle if c.can_handle_request(origin)), None):
-                self._idle.remove(kept)
-                if not kept.has_expired():
-                    return kept
-                kept.close()
-        scheme = origin.scheme.decode()
-        return httpcore.HTTPConnection(
-            origin,
-            ssl_context=self._trusted() if scheme == "https" else None,
-            keepalive_expiry=_IDLE_SECONDS,
-            network_backend=_Guarded(scheme, self._ranges, self._resolve, self._network),
-        )
-
-    def _keep(self, connection: httpcore.HTTPConnection) -> None:
-        if connection.is_available():
-            with self._lock:
-                self._idle.appendleft(connection)
-                if len(self._idle) > _MAX_IDLE:
-                    self._idle.pop().close()
-
-
-class _Guarded(httpcore.NetworkBackend):
-    """Resolves once, checks every address, and dials a checked one. TLS still sees the name."""
-
-    def __init__(
-        self,
-        scheme: str,
-        ranges: str,
-        resolve: Callable[[str], list[str]],
-        network: httpcore.NetworkBackend,
-    ) -> None:
-        self._scheme, self._ranges = scheme, ranges
-        self._resolve, self._network = resolve, network
-
-    def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.NetworkStream:
-        lookup = _lookups.submit(self._resolve, host)
+    async def post(
+        self, url: URL, headers: Mapping[str, str], body: bytes, seconds: float
+    ) -> Response:
+        """Raises Invalid if the guard refuses the address, TimeoutError, or a ClientError."""
+        session = self._sessions.get(url.scheme) or self._session(url.scheme)
+        reply, content = None, b""
+        await asyncio.sleep(0)  # to notice kept connections that closed while the loop was busy
         try:
-            addresses = lookup.result(_left())
-        except (OSError, UnicodeError):
-            lookup.cancel()
-            raise httpcore.ConnectError("the host's name did not resolve") from None
+            async with asyncio.timeout(seconds):
+                reply = await session.post(url, headers=headers, data=body, allow_redirects=False)
+                while not reply.content.at_eof() and len(content) < _MAX_REPLY_BYTES:
+                    content += await reply.content.read(_MAX_REPLY_BYTES - len(content))
+        except (TimeoutError, aiohttp.ClientError):
+            if reply is None:  # otherwise the status is the answer, whatever became of the body
+                raise
+        finally:
+            if reply is not None:
+                reply.release()
+        return Response(reply.status, reply.headers, content)
+
+    async def close(self) -> None:
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
+
+    def _session(self, scheme: str) -> aiohttp.ClientSession:
+        check = partial(guard.check_address, scheme=scheme, ranges=self._ranges)
+
+        def checked_socket(found: Any) -> socket.socket:
+            # An address that is written in the URL does not pass through the resolver.
+            family, *_, (address, *_) = found
+            check(address)
+            return self._new_socket(family)
+
+        connector = aiohttp.TCPConnector(
+            resolver=_CheckingResolver(self._resolve, check),
+            ttl_dns_cache=1,  # so that connections which open together share one lookup
+            socket_factory=checked_socket,
+            ssl=self._trusted() if scheme == "https" else True,
+            limit=0,  # the loop bounds what is in flight
+            keepalive_timeout=_IDLE_SECONDS,
+        )
+        self._sessions[scheme] = aiohttp.ClientSession(
+            connector=connector,
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept", "Accept-Encoding"],
+            auto_decompress=False,
+            max_field_size=_MAX_REPLY_BYTES,
+        )
+        return self._sessions[scheme]
+
+
+class _CheckingResolver(AbstractResolver):
+    """Every address of a host must pass. One of those is dialled, and TLS still sees the name."""
+
+    def __init__(self, resolve: Callable[[str], list[str]], check: Callable[[str], None]) -> None:
+        self._resolve, self._check = resolve, check
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        addresses = await asyncio.get_running_loop().run_in_executor(_lookups, self._resolve, host)
         for address in addresses:
-            guard.check_address(address, self._scheme, self._ranges)
-        for address in addresses[:-1]:
-            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
-                return _Timed(self._network.connect_tcp(address, port, _left() / 3))
-        return _Timed(self._network.connect_tcp(addresses[-1], port, _left()))
+            self._check(address)
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in addresses
+        ]
 
-
-class _Timed(httpcore.NetworkStream):
-    """httpcore's own timeouts are for each read, so a trickling reply would never meet them."""
-
-    def __init__(self, stream: httpcore.NetworkStream) -> None:
-        self._stream = stream
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        return self._stream.read(max_bytes, _left())
-
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), 4096):
-            self._stream.write(buffer[start : start + 4096], _left())
-
-    def start_tls(
-        self,
-        ssl_context: ssl.SSLContext,
-        server_hostname: str | None = None,
-        timeout: float | None = None,
-    ) -> httpcore.NetworkStream:
-        return _Timed(self._stream.start_tls(ssl_context, server_hostname, _left()))
-
-    def close(self) -> None:
-        self._stream.close()
-
-    def get_extra_info(self, info: str) -> Any:
-        return self._stream.get_extra_info(info)
-
-
-def _left() -> float:
-    if (seconds := _deadline.get() - time.monotonic()) <= 0:
-        raise httpcore.TimeoutException
-    return seconds
+    async def close(self) -> None:
+        """It holds nothing."""

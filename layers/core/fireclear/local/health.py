@@ -30,7 +30,7 @@ class Health:
 
     async def problems(self) -> list[str]:
         """In fixed words, because they are shown without a token."""
-        return list(filter(None, [await self._storing(), self._evaluating()]))
+        return list(filter(None, [await self._storing(), self._evaluating(), self._delivering()]))
 
     async def _storing(self) -> str | None:
         now = time.monotonic()
@@ -53,3 +53,7 @@ class Health:
         if since and self._state.runtime.now() - since > _PATIENCE_SECONDS * SECOND:
             return "cannot evaluate: a source is waiting for the store"
         return None
+
+    def _delivering(self) -> str | None:
+        stalled = self._state.delivery and self._state.delivery.is_stalled
+        return "cannot deliver: the delivery process is not making progress" if stalled else None

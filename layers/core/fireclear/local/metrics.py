@@ -1,7 +1,9 @@
 """/metrics, in Prometheus's text format."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -16,6 +18,7 @@ from fireclear.local.gateway import refusal
 from fireclear.local.health import Health
 from fireclear.local.state import State
 from fireclear.service import tokens
+from fireclear.store.history import Outcome
 from fireclear.store.status import Status
 from fireclear.stream.task import StreamTask
 from fireclear.web import problems
@@ -62,6 +65,19 @@ def _of_the_server(state: State, healthy: bool) -> Iterator[Metric]:
         yield GaugeMetricFamily(
             "fireclear_state_bytes", "The database's size.", state.folder.size()
         )
+    if state.delivery:
+        yield from _of_delivery(state.delivery.counts)
+
+
+def _of_delivery(counts: Counter[str]) -> Iterator[Metric]:
+    outcomes = CounterMetricFamily("fireclear_deliveries", "Events settled.", labels=["outcome"])
+    for outcome in get_args(Outcome):
+        if outcome != "pending":
+            outcomes.add_metric([outcome], counts[outcome])
+    yield outcomes
+    failed = counts["failed_attempt"]
+    yield CounterMetricFamily("fireclear_failed_attempts", "Webhooks not accepted.", failed)
+    yield CounterMetricFamily("fireclear_delivery_errors", "Its own faults.", counts["error"])
 
 
 def _of_the_task(task: StreamTask) -> Iterator[Metric]:

@@ -1,39 +1,45 @@
-"""Stands in for Lambda's SQS event source mappings: it hands each batch to delivery."""
+"""Stands in for Lambda's SQS event source mappings and the sweep's schedule, on an emulator."""
 
+import asyncio
 import logging
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
+from fireclear.chunks import chunks
 from fireclear.clock import SECOND
 from fireclear.delivery import batch
-from fireclear.delivery.courier import claim_length
+from fireclear.delivery.claims import claim_length
+from fireclear.delivery.transport import Transport
+from fireclear.errors import StoreError
 from fireclear.runtime import Runtime
-from fireclear.store.queues import QUEUES, QueueMessage, QueueName
+from fireclear.store.queues import QUEUES, QueueMessage, QueueName, WakeUp
 
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.2  # between looks at an empty queue, unless this process has just sent to it
 _BATCHES = 3  # of a backlog at once: more would only share the same processor
 _GROWTH_SECONDS = 0.05  # but if none finishes in this time, they are waiting for receivers
-_SLOW_SECONDS = 1  # a batch this old no longer counts as one of them
-_MOST_MESSAGES = 1_000  # at once
+_MOST_BATCHES = 20
 _MOST_RECEIVED = 10  # SQS's limit for one call
+_SWEEP_SECONDS = 15
 _STOP_SECONDS = 2  # a batch that takes longer to finish is left as a crash would leave it
 
 
 @contextmanager
 def polling(runtime: Runtime, batch_size: int = _MOST_RECEIVED) -> Iterator[None]:
     """By default a batch is as large as template.yaml makes it. None waits to be filled."""
-    with ExitStack() as parts:
-        for queue in QUEUES:
-            poller = _Poller(runtime, queue, batch_size)
-            runtime.store.wake_ups.listeners.append(poller.nudge)
-            parts.callback(runtime.store.wake_ups.listeners.remove, poller.nudge)
-            poller.start()
-            parts.callback(poller.stop)
+    stop = threading.Event()
+    thread = threading.Thread(
+        target=asyncio.run, args=[_poll(runtime, batch_size, stop)], name="pollers", daemon=True
+    )
+    thread.start()
+    try:
         yield
+    finally:
+        stop.set()
+        thread.join(2 * _STOP_SECONDS)
 
 
 def receive(runtime: Runtime, queue: QueueName) -> list[QueueMessage]:
@@ -42,64 +48,83 @@ def receive(runtime: Runtime, queue: QueueName) -> list[QueueMessage]:
     return runtime.store.wake_ups.receive(queue, claim_length(runtime.settings) + SECOND)
 
 
-def invoke(runtime: Runtime, queue: QueueName, messages: list[QueueMessage]) -> None:
-    """Deliver a batch, and delete the messages that are done with."""
-    kept, _ = batch.deliver(runtime, messages, 30 * SECOND)
-    runtime.store.wake_ups.delete(queue, set(messages).difference(kept))
+async def invoke(runtime: Runtime, transport: Transport, messages: list[QueueMessage]) -> None:
+    """Deliver a batch of one queue, and delete the messages that are done with."""
+    kept, _ = await batch.deliver(runtime, transport, messages, 30 * SECOND)
+    done = set(messages).difference(kept)
+    await asyncio.to_thread(runtime.store.wake_ups.delete, messages[0].queue, done)
 
 
-class _Poller(threading.Thread):
-    def __init__(self, runtime: Runtime, queue: QueueName, batch_size: int) -> None:
-        super().__init__(name="poller", daemon=True)
-        self._runtime, self._queue, self._batch_size = runtime, queue, batch_size
-        self._nudged, self._stopping = threading.Event(), threading.Event()
-        self._finished = threading.Condition()
-        self._batches: list[float] = []  # when each one began
+async def _poll(runtime: Runtime, batch_size: int, stop: threading.Event) -> None:
+    loop, transport = asyncio.get_running_loop(), Transport(runtime.settings.allowed_ranges)
+    loop.set_default_executor(ThreadPoolExecutor(64))  # no batch waits for another's calls
+    pollers = {
+        queue: _Poller(runtime, transport, queue, batch_size if queue == "delivery" else 1)
+        for queue in QUEUES
+    }
 
-    def nudge(self, queue: QueueName) -> None:
-        if queue == self._queue:
-            self._nudged.set()
+    def nudge(queue: QueueName) -> None:
+        """The emulator's long poll wakes ten times a second, which would be most of the delay."""
+        with suppress(RuntimeError):  # the loop has just closed
+            loop.call_soon_threadsafe(pollers[queue].nudged.set)
 
-    def stop(self) -> None:
-        self._stopping.set()
-        self._nudged.set()
-        self.join(_STOP_SECONDS)
-        with self._finished:
-            self._finished.wait_for(lambda: not self._batches, _STOP_SECONDS)
+    runtime.store.wake_ups.listeners.append(nudge)
+    tasks = [loop.create_task(each.run()) for each in pollers.values()]
+    tasks.append(loop.create_task(_schedule_sweeps(runtime)))
+    await asyncio.to_thread(stop.wait)
+    runtime.store.wake_ups.listeners.remove(nudge)
+    for task in tasks:
+        task.cancel()
+    if batches := {each for poller in pollers.values() for each in poller.batches}:
+        await asyncio.wait(batches, timeout=_STOP_SECONDS)
+    await transport.close()
 
-    def run(self) -> None:
-        while not self._stopping.is_set():
-            self._nudged.clear()
-            records: list[QueueMessage] = []
-            backlog = True
-            try:
-                while backlog and len(records) < self._batch_size:
-                    records += (received := receive(self._runtime, self._queue))
-                    backlog = len(received) == _MOST_RECEIVED
-            except Exception as error:
-                log.warning("could not receive from a queue: %s", error)
-                self._stopping.wait(1)
-            if records:
-                self._batches.append(began := time.monotonic())
-                threading.Thread(target=self._invoke, args=[records, began], daemon=True).start()
-            self._make_room(backlog)
-            if not backlog and not self._stopping.is_set():
-                self._nudged.wait(_IDLE_SECONDS)
 
-    def _make_room(self, backlog: bool) -> None:
-        with self._finished:
-            self._finished.wait_for(lambda: len(self._batches) * self._batch_size < _MOST_MESSAGES)
-            while backlog:
-                recent = sum(began > time.monotonic() - _SLOW_SECONDS for began in self._batches)
-                if recent < _BATCHES or not self._finished.wait(_GROWTH_SECONDS):
-                    return
+async def _schedule_sweeps(runtime: Runtime) -> None:
+    while True:
+        with suppress(StoreError):
+            await asyncio.to_thread(runtime.store.wake_ups.send, [(WakeUp(sweep=True), 0)])
+        await asyncio.sleep(_SWEEP_SECONDS)
 
-    def _invoke(self, records: list[QueueMessage], began: float) -> None:
+
+class _Poller:
+    def __init__(self, runtime: Runtime, transport: Transport, queue: QueueName, size: int) -> None:
+        self._runtime, self._transport, self._queue, self._size = runtime, transport, queue, size
+        self.nudged = asyncio.Event()
+        self.batches: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        while True:
+            self.nudged.clear()
+            messages, backlog = await asyncio.to_thread(self._receive)
+            for some in chunks(messages, self._size):
+                self.batches.add(task := asyncio.create_task(self._invoke(some)))
+                task.add_done_callback(self.batches.discard)
+            while len(self.batches) >= _MOST_BATCHES:
+                await asyncio.wait(self.batches, return_when=asyncio.FIRST_COMPLETED)
+            if not backlog:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.nudged.wait(), _IDLE_SECONDS)
+            elif len(self.batches) >= _BATCHES:
+                await asyncio.wait(
+                    self.batches, timeout=_GROWTH_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+
+    def _receive(self) -> tuple[list[QueueMessage], bool]:
+        """Some messages, and whether there seem to be more."""
+        messages: list[QueueMessage] = []
         try:
-            invoke(self._runtime, self._queue, records)
+            while len(messages) < self._size:
+                messages += (received := receive(self._runtime, self._queue))
+                if len(received) < _MOST_RECEIVED:
+                    return messages, False
+        except StoreError as error:
+            log.warning("could not receive from a queue: %s", error)
+            return messages, False
+        return messages, True
+
+    async def _invoke(self, messages: list[QueueMessage]) -> None:
+        try:
+            await invoke(self._runtime, self._transport, messages)
         except Exception as error:
             log.warning("a batch of deliveries will be tried again: %s", error)
-        finally:
-            with self._finished:
-                self._batches.remove(began)
-                self._finished.notify_all()

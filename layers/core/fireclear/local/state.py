@@ -10,10 +10,10 @@ from typing import NamedTuple
 from urllib.request import getproxies
 
 from fireclear.errors import FireclearError, StoreError
-from fireclear.local import pollers
+from fireclear.local.delivery import DeliveryProcess, delivering
 from fireclear.runtime import Runtime
 from fireclear.settings import Settings
-from fireclear.store.folder import OLD_FILES, Folder, open_folder
+from fireclear.store.folder import DATABASE, OLD_FILES, Folder, open_folder
 from fireclear.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class State(NamedTuple):
 
     runtime: Runtime
     folder: Folder | None = None
+    delivery: DeliveryProcess | None = None
 
 
 @contextmanager
@@ -42,8 +43,8 @@ def in_folder(path: Path, settings: Settings) -> Iterator[State]:
         settings = settings.model_copy(update={"stack": opened.stack})
         runtime = Runtime(settings, opened.store(settings))
         runtime.store.lease.end()  # the folder's lock proves that whoever had it is gone
-        with _expiring(opened, runtime), pollers.polling(runtime, _BATCH_SIZE):
-            yield State(runtime, opened)
+        with _expiring(opened, runtime), delivering(runtime, path / DATABASE) as delivery:
+            yield State(runtime, opened, delivery)
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _expiring(opened: Folder, runtime: Runtime) -> Iterator[None]:
 def on_emulator(endpoint: str, settings: Settings) -> Iterator[State]:
     from botocore.exceptions import BotoCoreError  # boto3 is slow to import
 
-    from fireclear.local import resources
+    from fireclear.local import pollers, resources
 
     # No profile, endpoint or key of the user's may send these calls to a real account.
     for name in [name for name in os.environ if name.startswith("AWS_")]:

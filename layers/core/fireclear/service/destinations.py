@@ -1,9 +1,11 @@
 """Operations on destinations."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
 
+from fireclear import clock
 from fireclear.delivery import guard
 from fireclear.errors import Conflict, Invalid, NotFound, Refused, no_such
 from fireclear.model.destinations import Destination, DestinationSpec, Format
@@ -22,6 +24,9 @@ class ShownDestination(Model):
     header_names: list[str]
     retry_for: str
     max_per_minute: int | None
+    pending: int = Field(description="Events that have no outcome yet.")
+    failing_since: str | None = Field(description="Every attempt since this time has failed.")
+    dead_letters: int
 
 
 class SavedDestination(ShownDestination):
@@ -38,7 +43,25 @@ def page(
     store: Store, limit: int, cursor: str | None, admin: bool
 ) -> tuple[list[dict[str, Any]], str | None]:
     found, following = store.destinations.page(limit, cursor)
-    return [each.shown(admin) for each in found], following
+    return shown(store, found, admin), following
+
+
+def shown(store: Store, found: Sequence[Destination], admin: bool) -> list[dict[str, Any]]:
+    """Each one's settings, and how its deliveries stand."""
+    if not found:
+        return []
+    ids = [each.id for each in found]
+    pending, dead_letters = store.backlog.counts(ids), store.dead_letters.counts(ids)
+    failing = {id: route.flow.failing_since for id, route in store.flows.routes(ids).items()}
+    return [
+        {
+            **each.shown(admin),
+            "pending": pending[each.id],
+            "failing_since": clock.iso(failing[each.id]) if failing[each.id] else None,
+            "dead_letters": dead_letters[each.id],
+        }
+        for each in found
+    ]
 
 
 def url_faults(settings: Settings, place: str, url: str | None) -> list[str]:
@@ -73,7 +96,10 @@ def save(
     saved = compare_and_swap(attempt)
     is_new = saved.id == new.id
     secret = new.secret if is_new and not spec.secret else None
-    return SavedDestination(**saved.shown(True), secret=secret), is_new
+    # A new one has no deliveries, and its secret must not be lost to a read that fails.
+    state = {"pending": 0, "failing_since": None, "dead_letters": 0}
+    fields = saved.shown(True) | state if is_new else shown(runtime.store, [saved], True)[0]
+    return SavedDestination(**fields, secret=secret), is_new
 
 
 def rotate(runtime: Runtime, id: str) -> str:

@@ -16,7 +16,7 @@ from fireclear.clock import Micros
 from fireclear.model.events import Shown
 from fireclear.retry import compare_and_swap
 from fireclear.store import history
-from fireclear.store.items import MAX_ACTIONS, MAX_BYTES, Items, Write, keyed, shard, shards
+from fireclear.store.items import MAX_BYTES, Items, Write, keyed, shard, shards
 from fireclear.store.journal_entries import StateChange
 
 _TOMBSTONE_DAYS = 90  # far longer than any delivery, mute or dead letter can wait
@@ -36,18 +36,40 @@ class Alerts:
     def __init__(self, items: Items) -> None:
         self._items = items
 
+    def lanes(self, changes: Iterable[StateChange]) -> Iterator[list[list[StateChange]]]:
+        """Batches for `record`. Those of one lane go in turn, and lanes can go side by side."""
+        batch: list[StateChange] = []
+        max_actions, actions, size = self._items.max_actions, 0, 0
+        for run in _runs(changes).values():
+            sizes = [len(change.body) + len(change.record.shown) + 1 for change in run]
+            most = min((max_actions - 1) // 2, MAX_BYTES // max(sizes))
+            if len(run) > most:
+                yield list(chunks(run, most))
+                continue
+            needed = 1 + 2 * sum(change.event_type is not None for change in run)
+            if actions + needed > max_actions or size + sum(sizes) > MAX_BYTES:
+                yield [batch]
+                batch, actions, size = [], 0, 0
+            batch += run
+            actions, size = actions + needed, size + sum(sizes)
+        if batch:
+            yield [batch]
+
     def record(self, source: str, batch: Sequence[StateChange]) -> None:
-        """Write alerts and their events in one transaction, leaving out what is there already."""
+        """Write alerts, events and backlog entries in one transaction, but none of them twice."""
         runs = _runs(batch)
 
         def attempt() -> None:
             stored = self._items.get_many(runs)
-            writes = (self._writes(source, run, stored.get(key, {})) for key, run in runs.items())
-            self._items.write(*(action for actions in writes for action in actions))
+            actions: list[Action] = []
+            # Each alert is a microsecond after the last, so that the backlog keeps their order.
+            for now, (key, run) in enumerate(runs.items(), self._items.now()):
+                actions += self._writes(source, run, stored.get(key, {}), now)
+            self._items.write(*actions)
 
         compare_and_swap(attempt)
 
-    def _writes(self, source: str, run: Run, stored: Item) -> Iterator[Action]:
+    def _writes(self, source: str, run: Run, stored: Item, now: Micros) -> Iterator[Action]:
         written = stored.get("sequence", 0)
         last_event, fired_to = stored.get("last_event", 0), stored.get("fired_to")
         if run[-1].sequence <= written:
@@ -57,7 +79,7 @@ class Alerts:
                 # A CLEAR goes where its FIRE went, or an edit would leave a page open there.
                 destination = fired_to if change.event_type == "CLEAR" else None
                 destination = destination or change.destination_id
-                yield Put(history.new_item(self._items, source, change, last_event, destination))
+                yield from history.adding(self._items, source, change, last_event, destination, now)
                 last_event = change.sequence
                 fired_to = destination if change.event_type == "FIRE" else None
         last = run[-1].record
@@ -97,26 +119,6 @@ class Alerts:
         keys = {trigger_id: _count_key(source, trigger_id) for trigger_id in trigger_ids}
         items = self._items.get_many(keys.values())
         return {trigger_id: items.get(key, {}).get("count", 0) for trigger_id, key in keys.items()}
-
-
-def lanes(changes: Iterable[StateChange]) -> Iterator[list[list[StateChange]]]:
-    """Batches for `record`. Those of one lane go in turn, and lanes can go side by side."""
-    batch: list[StateChange] = []
-    actions = size = 0
-    for run in _runs(changes).values():
-        sizes = [len(change.body) + len(change.record.shown) + 1 for change in run]
-        most = min(MAX_ACTIONS - 1, MAX_BYTES // max(sizes))
-        if len(run) > most:
-            yield list(chunks(run, most))
-            continue
-        needed = 1 + sum(change.event_type is not None for change in run)
-        if actions + needed > MAX_ACTIONS or size + sum(sizes) > MAX_BYTES:
-            yield [batch]
-            batch, actions, size = [], 0, 0
-        batch += run
-        actions, size = actions + needed, size + sum(sizes)
-    if batch:
-        yield [batch]
 
 
 def _runs(changes: Iterable[StateChange]) -> dict[ItemKey, Run]:

@@ -1,14 +1,19 @@
 """The dead-letter queue, and the list of dead letters: a pointer to each such event."""
 
 import json
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from fireclear.backends.backend import Queues
-from fireclear.backends.table import Action, Delete, ItemKey, Put
+from fireclear.backends.table import Action, Check, Delete, ItemKey, Put, Update
 from fireclear.errors import StoreError
 from fireclear.store import history
 from fireclear.store.history import StoredEvent
-from fireclear.store.items import Items, keyed, shard, shards
+from fireclear.store.items import Items, Write, keyed, shard, shards
+
+_COUNTED = "dead_to", "format 1"
 
 
 class DeadLetters:
@@ -37,24 +42,46 @@ class DeadLetters:
         keys = [(pointer["event_pk"], pointer["event_sk"]) for pointer in pointers]
         return list(map(history.from_item, self._items.get_each(keys))), following
 
+    def counts(self, destinations: Collection[str]) -> Counter[str]:
+        count = partial(self._items.count, names=destinations)
+        return sum(self._items.side_by_side(count, shards("dead_to")), Counter())
 
-def adding(items: Items, event: StoredEvent) -> Action:
+    def count_format_1(self) -> None:
+        """Make some more of the dead letters that format 1 stored count, until all of them do."""
+        progress = self._items.get(_COUNTED) or {}
+        if progress.get("done"):
+            return
+        events, cursor = self.page(None, None, 500, progress.get("cursor"))
+        writes = []
+        for event in events:
+            pointer, counted = adding(self._items, event)
+            writes.append(Write([Update(pointer.key, {}, [Check("pk", "exists")]), counted]))
+        self._items.write_each(writes)
+        self._items.write(Put(keyed(_COUNTED, cursor=cursor, done=not cursor)))
+
+
+def adding(items: Items, event: StoredEvent) -> list[Action]:
     event_pk, event_sk = history.key(*event.key)
+    listed, counted = _keys(event)
+    expires = items.expiry(items.history_days)
     pointer = keyed(
-        _key(event),
+        listed,
         event_pk=event_pk,
         event_sk=event_sk,
         by_source=f"dead#{event.listing.by_source}",
         by_trigger=f"dead#{event.listing.by_trigger}",
         place=event.listing.place,
-        expires=items.expiry(items.history_days),
+        expires=expires,
     )
-    return Put(pointer)
+    return [Put(pointer), Put(keyed(counted, expires=expires))]
 
 
-def removing(event: StoredEvent) -> Action:
-    return Delete(_key(event))
+def removing(event: StoredEvent) -> list[Action]:
+    return list(map(Delete, _keys(event)))
 
 
-def _key(event: StoredEvent) -> ItemKey:
-    return f"dead#{shard(history.key(*event.key)[0])}", str(event.listing.place)
+def _keys(event: StoredEvent) -> tuple[ItemKey, ItemKey]:
+    """One by which it is listed, and one by which its destination's are counted."""
+    number = shard(history.key(*event.key)[0])
+    listed = f"dead#{number}", str(event.listing.place)
+    return listed, (f"dead_to#{number}", f"{event.destination}#{event.event_id}")

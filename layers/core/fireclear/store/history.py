@@ -1,20 +1,24 @@
 """A record for each event: its place in history, and what became of its delivery."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Literal
 
 import msgspec
 
-from fireclear.backends.table import Item, ItemKey, Put
+from fireclear.backends.table import Action, Item, ItemKey, Put
 from fireclear.clock import SECOND, Micros
 from fireclear.model import events
 from fireclear.model.events import Event
+from fireclear.store import backlog
+from fireclear.store.backlog import BacklogEntry, Line
 from fireclear.store.items import Items, keyed, ordered, shard, shards
 from fireclear.store.journal_entries import StateChange
 
 EventKey = tuple[str, int]  # its alert's id, and its sequence
 Outcome = Literal["pending", "delivered", "dead_lettered", "muted", "superseded", "failed"]
+WaitingFor = Literal["retry", "pace", "mute"]
 
 _KEPT_ATTEMPTS = 20
 
@@ -32,9 +36,8 @@ class DeliveryRecord(msgspec.Struct, omit_defaults=True):
     attempts: list[Attempt] = []
     attempt_count: int = 0
     failures: int = 0  # since it was queued or replayed
-    waiting_for: Literal["retry", "pace", "mute"] | None = None
-    due: Micros = 0
-    paced_at: int | None = None  # the `max_per_minute` by which `due` was set
+    waiting_for: WaitingFor | None = None
+    due: Micros = 0  # when that wait ends, if it is known
     replay: Literal["ordered", "forced"] | None = None
 
     def add(self, attempt: Attempt) -> None:
@@ -52,26 +55,41 @@ class Listing(msgspec.Struct, frozen=True):
     place: str | None = None
 
 
-class StoredEvent(msgspec.Struct):
-    event: Event
+class StoredEvent(msgspec.Struct, dict=True):
+    alert_id: str
+    sequence: int
     body: bytes  # the event, exactly as it is sent
     previous: int  # the sequence of its alert's event before this one, or 0
     trigger_id: str
     destination: str  # its id, or empty if the event is for the bus only
     record: DeliveryRecord
     listing: Listing
+    # A pending event has an entry in the backlog, unless format 1 stored it.
+    entry: BacklogEntry | None = None
+    stored_entry: BacklogEntry | None = None  # which a write replaces with `entry`
+
+    @cached_property
+    def event(self) -> Event:
+        return _event(self.body)
 
     @property
-    def sequence(self) -> int:
-        return self.event.sequence
+    def event_id(self) -> str:
+        return events.event_id(self.alert_id, self.sequence)
 
     @property
     def key(self) -> EventKey:
-        return self.event.alert_id, self.event.sequence
+        return self.alert_id, self.sequence
 
     @property
     def pending(self) -> bool:
-        return bool(self.destination) and self.record.outcome == "pending"
+        return self.record.outcome == "pending" and bool(self.destination)
+
+    def entry_in(self, line: Line, mark: int) -> BacklogEntry:
+        return BacklogEntry(line, self.destination, mark, self.alert_id, self.sequence)
+
+
+_event = msgspec.json.Decoder(Event).decode
+_record = msgspec.json.Decoder(DeliveryRecord).decode
 
 
 class History:
@@ -82,11 +100,17 @@ class History:
         found = map(from_item, self._items.get_many(key(*each) for each in keys).values())
         return {each.key: each for each in found}
 
-    def following(self, alert_id: str, after: int, through: int, limit: int) -> list[StoredEvent]:
-        """An alert's next events, in order."""
-        partition, low = key(alert_id, after + 1)
-        items = self._items.query(partition, low, ordered(through), page_size=limit)
-        return list(map(from_item, islice(items, limit)))
+    def following(
+        self, ranges: Sequence[tuple[str, int, int]], limit: int
+    ) -> list[list[StoredEvent]]:
+        """For each alert's id and two sequences, its events after the one and through the other."""
+
+        def read(wanted: tuple[str, int, int]) -> list[StoredEvent]:
+            alert_id, after, through = wanted
+            items = self._items.query(*key(alert_id, after + 1), ordered(through), page_size=limit)
+            return list(map(from_item, islice(items, limit)))
+
+        return list(self._items.side_by_side(read, ranges))
 
     def page(
         self,
@@ -114,63 +138,99 @@ class History:
 
     def add_tests(self, tests: Sequence[Event], trigger_id: str, destination: str) -> None:
         """Test events are delivered like any others, but are listed nowhere."""
-        shared = {
-            "trigger": trigger_id,
-            "destination": destination,
-            "expires": self._items.expiry(1),
-        }
-        puts = []
+        actions: list[Action] = []
         for each in tests:
-            body = events.encode(each).decode()
-            item = keyed(key(each.alert_id, each.sequence), body=body, previous=each.sequence - 1)
-            puts.append(Put(item | shared))
-        self._items.write(*puts)
+            entry = BacklogEntry(
+                "new", destination, self._items.now(), each.alert_id, each.sequence
+            )
+            item = keyed(
+                key(each.alert_id, each.sequence),
+                body=events.encode(each).decode(),
+                previous=each.sequence - 1,
+                trigger=trigger_id,
+                destination=destination,
+                backlog=_filed(entry),
+                expires=self._items.expiry(1),
+            )
+            actions += Put(item), backlog.adding(self._items, entry)
+        self._items.write(*actions)
 
 
 def key(alert_id: str, sequence: int) -> ItemKey:
     return f"event#{alert_id}", ordered(sequence)
 
 
-def new_item(
-    items: Items, source: str, change: StateChange, previous: int, destination: str | None
-) -> Item:
+def adding(
+    items: Items,
+    source: str,
+    change: StateChange,
+    previous: int,
+    destination: str | None,
+    now: Micros,
+) -> list[Action]:
+    """A new event, and its entry in the backlog if it has a destination."""
     state = change.record
     number = shard(state.alert_id)
-    return keyed(
-        key(state.alert_id, change.sequence),
-        body=change.body.decode(),
-        previous=previous,
-        trigger=state.trigger_id,
-        destination=destination,
-        by_source=f"events#{source}#{number}",
-        by_trigger=f"events#{source}#{state.trigger_name}#{number}",
-        place=f"{ordered(state.time)}#{ordered(change.sequence)}#{source}",
-        # An event that is still to be delivered must not expire.
-        expires=None if destination else items.expiry(items.history_days),
-    )
+    pk, sk = key(state.alert_id, change.sequence)
+    item = {
+        "pk": pk,
+        "sk": sk,
+        "body": change.body.decode(),
+        "previous": previous,
+        "trigger": state.trigger_id,
+        "by_source": f"events#{source}#{number}",
+        "by_trigger": f"events#{source}#{state.trigger_name}#{number}",
+        "place": f"{ordered(state.time)}#{sk}#{source}",
+    }
+    if not destination:
+        return [Put(item | {"expires": items.expiry(items.history_days)})]
+    entry = BacklogEntry("new", destination, now, state.alert_id, change.sequence)
+    item["destination"], item["backlog"] = destination, _filed(entry)
+    return [Put(item), backlog.adding(items, entry)]
 
 
-def to_item(items: Items, stored: StoredEvent) -> Item:
-    return keyed(
-        key(*stored.key),
-        body=stored.body.decode(),
-        previous=stored.previous,
-        trigger=stored.trigger_id,
-        destination=stored.destination,
-        delivery=msgspec.json.encode(stored.record).decode(),
-        expires=None if stored.pending else items.expiry(items.history_days),
+def saving(items: Items, stored: StoredEvent) -> list[Action]:
+    """The whole item, as updating one that had just expired would leave half of it."""
+    pk, sk = key(stored.alert_id, stored.sequence)
+    item = {
+        "pk": pk,
+        "sk": sk,
+        "body": stored.body.decode(),
+        "previous": stored.previous,
+        "trigger": stored.trigger_id,
+        "destination": stored.destination,
+        "delivery": msgspec.json.encode(stored.record).decode(),
         **msgspec.structs.asdict(stored.listing),
-    )
+    }
+    if stored.entry:
+        item["backlog"] = _filed(stored.entry)
+    if not stored.pending:  # an event that is still to be delivered must not expire
+        item["expires"] = items.expiry(items.history_days)
+    actions: list[Action] = [Put(item)]
+    if stored.entry != stored.stored_entry:
+        if stored.stored_entry:
+            actions.append(backlog.removing(items, stored.stored_entry))
+        if stored.entry:
+            actions.append(backlog.adding(items, stored.entry))
+    return actions
 
 
 def from_item(item: Item) -> StoredEvent:
-    body = item["body"].encode()
-    return StoredEvent(
-        event=msgspec.json.decode(body, type=Event),
-        body=body,
+    stored = StoredEvent(
+        alert_id=item["pk"].removeprefix("event#"),
+        sequence=int(item["sk"]),
+        body=item["body"].encode(),
         previous=item["previous"],
         trigger_id=item.get("trigger", ""),
         destination=item.get("destination", ""),
-        record=msgspec.json.decode(item.get("delivery", "{}"), type=DeliveryRecord),
-        listing=msgspec.convert(item, Listing),
+        record=_record(item["delivery"]) if "delivery" in item else DeliveryRecord(),
+        listing=Listing(item.get("by_source"), item.get("by_trigger"), item.get("place")),
     )
+    if "backlog" in item:
+        line, _, mark = item["backlog"].partition("#")
+        stored.entry = stored.stored_entry = stored.entry_in(line, int(mark))
+    return stored
+
+
+def _filed(entry: BacklogEntry) -> str:
+    return f"{entry.line}#{entry.mark}"

@@ -2,10 +2,11 @@
 
 import heapq
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fireclear.backends.table import (
     HIGHEST,
@@ -21,10 +22,14 @@ from fireclear.backends.table import (
 from fireclear.clock import DAY, SECOND, Clock
 from fireclear.errors import Refused, StoreError
 
+Q = TypeVar("Q")
+A = TypeVar("A")
+
 FORMAT = 1  # stored in every item as `v`
 SHARDS = 8  # a DynamoDB partition takes 1,000 writes a second
 MAX_ACTIONS = 100  # in one transaction
 MAX_BYTES = 3_000_000  # of bodies in one transaction, which leaves room under DynamoDB's 4 MB
+_FEW = 100
 
 _readers = ThreadPoolExecutor(16, thread_name_prefix="shards")
 
@@ -56,6 +61,14 @@ class Write(NamedTuple):
 class Items:
     def __init__(self, table: Table, history_days: int, now: Clock) -> None:
         self._table, self.history_days, self.now = table, history_days, now
+        self.is_local = table.is_local
+        # A local transaction is bounded only so that other writers do not wait long for it.
+        self.max_actions = 1_500 if self.is_local else MAX_ACTIONS
+
+    def side_by_side(self, call: Callable[[Q], A], questions: Sequence[Q]) -> Iterable[A]:
+        """`map`, in threads if the calls wait for the network. They must not call this again."""
+        serial = self.is_local or len(questions) < 2
+        return map(call, questions) if serial else _readers.map(call, questions)
 
     def expiry(self, days: float) -> int:
         """A value for `expires`. An expired item can still be read until it is removed."""
@@ -72,9 +85,19 @@ class Items:
     ) -> Iterator[Item]:
         return map(_readable, self._table.query(partition, low, high, page_size=page_size))
 
+    def count(self, partition: str, names: Collection[str], prefix: str = "") -> Counter[str]:
+        """For each name, how many of the partition's sort keys start with `{prefix}{name}#`."""
+        few = list(islice(self.query(partition, prefix or LOWEST, prefix + HIGHEST, _FEW), _FEW))
+        if len(few) < _FEW:  # as is usual, and then one request counts for every name
+            return Counter(item["sk"].removeprefix(prefix).partition("#")[0] for item in few)
+        starts = {name: f"{prefix}{name}#" for name in names}
+        return Counter({k: self._table.count(partition, v, v + HIGHEST) for k, v in starts.items()})
+
     def read_all(self, partitions: Sequence[str]) -> Iterator[Item]:
         """Every item of these partitions, in no order."""
-        return chain.from_iterable(_readers.map(lambda each: list(self.query(each)), partitions))
+        return chain.from_iterable(
+            self.side_by_side(lambda each: list(self.query(each)), partitions)
+        )
 
     def page(
         self,
@@ -101,7 +124,7 @@ class Items:
             return chain(list(islice(items, 1)), items)
 
         merged = heapq.merge(
-            *_readers.map(started, partitions), key=lambda item: item[order], reverse=backwards
+            *self.side_by_side(started, partitions), key=lambda item: item[order], reverse=backwards
         )
         items, following = list(map(_readable, islice(merged, limit))), next(merged, None)
         if index:
@@ -120,7 +143,7 @@ class Items:
     def write_each(self, writes: Sequence[Write]) -> list[bool]:
         """Whether each was made. They share transactions, but a refusal stops no other."""
         refused: set[int] = set()
-        for group in _transactions(writes):
+        for group in _transactions(writes, self.max_actions):
             while group := [n for n in group if n not in refused]:
                 try:
                     self.write(*(action for n in group for action in writes[n].actions))
@@ -138,11 +161,11 @@ class Items:
         self._table.delete_many(keys)
 
 
-def _transactions(writes: Sequence[Write]) -> Iterator[list[int]]:
+def _transactions(writes: Sequence[Write], max_actions: int) -> Iterator[list[int]]:
     group: list[int] = []
     actions = size = 0
     for n, each in enumerate(writes):
-        if actions + len(each.actions) > MAX_ACTIONS or size + each.size > MAX_BYTES:
+        if actions + len(each.actions) > max_actions or size + each.size > MAX_BYTES:
             yield group
             group, actions, size = [], 0, 0
         group.append(n)

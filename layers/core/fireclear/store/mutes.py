@@ -1,15 +1,17 @@
 """All the mutes, in one item, so that delivery reads them along with a batch's events."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
 from fireclear.backends.table import Check, Item, Put
-from fireclear.clock import Micros
-from fireclear.errors import Conflict, Invalid, NotFound, no_such
+from fireclear.clock import SECOND, Micros
+from fireclear.errors import Conflict, Invalid, NotFound, StoreError, no_such
 from fireclear.model.mutes import Mute
 from fireclear.retry import compare_and_swap
 from fireclear.store.items import Items, keyed
+from fireclear.store.queues import WakeUp, WakeUps
 
 KEY = ("mutes", "mutes")
 MAX_MUTES = 200
@@ -17,8 +19,8 @@ MAX_BYTES = 64_000
 
 
 class Mutes:
-    def __init__(self, items: Items) -> None:
-        self._items = items
+    def __init__(self, items: Items, wake_ups: WakeUps) -> None:
+        self._items, self._wake_ups = items, wake_ups
 
     def active(self) -> list[Mute]:
         """Those that have not ended, by name."""
@@ -60,6 +62,9 @@ class Mutes:
         revision = item["revision"] if item else 0
         new = keyed(KEY, body=body.decode(), revision=revision + 1)
         self._items.write(Put(new, [Check("revision", "=", revision, or_missing=True)]))
+        # The second sweep finds what a worker was filing under the old mutes during the first.
+        with suppress(StoreError):  # then it is left to the regular sweep
+            self._wake_ups.send([(WakeUp(sweep=True), wait) for wait in (0, 10 * SECOND)])
         return before
 
 

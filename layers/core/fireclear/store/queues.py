@@ -1,4 +1,4 @@
-"""Wake-ups on the delivery and retry queues. One says only which alert to look at."""
+"""Wake-ups on the delivery and retry queues. One says only where to look."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,13 +17,21 @@ QUEUES: tuple[QueueName, ...] = "delivery", "retry"
 
 _LONGEST_WAIT = 900  # SQS's limit for a delay. A message that comes early is postponed again.
 
+_Id = Annotated[str, msgspec.Meta(pattern=r"\A\w{1,64}\Z")]
 
-class WakeUp(msgspec.Struct, omit_defaults=True):
-    alert_id: Annotated[str, msgspec.Meta(pattern=r"\A\w{1,64}\Z")]
-    sequence: Annotated[int, msgspec.Meta(ge=1, lt=10**18)]
-    source: str = ""
-    trigger_name: str = ""
-    after: str | None = None  # the outbox's stamp, if this was sent to become its holder
+
+class WakeUp(msgspec.Struct, omit_defaults=True, frozen=True):
+    """For one event, or for a destination's backlog, or for a sweep of every backlog."""
+
+    alert_id: _Id = ""
+    sequence: Annotated[int, msgspec.Meta(ge=1, lt=10**18)] = 0
+    destination: _Id = ""
+    token: str = ""  # by which the destination's flow knows this message
+    sweep: bool = False
+
+    def __post_init__(self) -> None:
+        if not ((self.alert_id and self.sequence) or self.destination or self.sweep):
+            raise ValueError("it names nothing to look at")
 
 
 class _Envelope(msgspec.Struct):
@@ -53,17 +61,13 @@ class WakeUps:
         for listener in self.listeners:
             listener(queue)
 
-    def send(self, wake_ups: Sequence[WakeUp], queue: QueueName) -> None:
-        for result in self._queues.send(queue, [(_body(each), 0) for each in wake_ups]):
+    def send(self, wake_ups: Sequence[tuple[WakeUp, Micros]], queue: QueueName = "retry") -> None:
+        """Each comes after its wait."""
+        messages = [(_body(each), _seconds(wait)) for each, wait in wake_ups]
+        for result in self._queues.send(queue, messages):
             if isinstance(result, StoreError):
                 raise result
         self._notify(queue)
-
-    def send_later(self, wake_ups: Sequence[tuple[WakeUp, Micros]]) -> list[str | StoreError]:
-        """Put each on the retry queue, for that much later. Gives the ids of the messages."""
-        return self._queues.send(
-            "retry", [(_body(each), _seconds(wait)) for each, wait in wake_ups]
-        )
 
     def receive(self, queue: QueueName, hide_for: Micros) -> list[QueueMessage]:
         return self._queues.receive(queue, math.ceil(hide_for / SECOND))

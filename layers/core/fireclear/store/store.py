@@ -8,15 +8,16 @@ from fireclear.clock import Clock
 from fireclear.settings import Settings
 from fireclear.store.alerts import Alerts
 from fireclear.store.applied import Applied
+from fireclear.store.backlog import Backlog
 from fireclear.store.dead_letters import DeadLetters
 from fireclear.store.destinations import Destinations
+from fireclear.store.flows import Flows
 from fireclear.store.history import History
 from fireclear.store.items import Items
 from fireclear.store.journal import Journals
 from fireclear.store.lease import Lease
 from fireclear.store.mutes import Mutes
 from fireclear.store.outbox import Outboxes
-from fireclear.store.paces import Paces
 from fireclear.store.queues import WakeUps
 from fireclear.store.sources import Sources
 from fireclear.store.status import Statuses
@@ -28,11 +29,13 @@ class Store:
     def __init__(self, backend: Backend, settings: Settings, now: Clock = clock.now) -> None:
         self.name = backend.name
         items = Items(backend.table, settings.history_days, now)
+        self.is_local = items.is_local
         self.sources = Sources(items, backend.secrets, settings.stack)
         self.applied = Applied(items, backend.secrets, settings.stack)
         self.triggers = Triggers(items)
         self.destinations = Destinations(items)
-        self.mutes = Mutes(items)
+        self.wake_ups = WakeUps(backend.queues, backend.bus)
+        self.mutes = Mutes(items, self.wake_ups)
         self.tokens = Tokens(backend.secrets, settings, now)
         self.lease = Lease(items, settings.lease_seconds)
         self.statuses = Statuses(items, self.lease)
@@ -41,9 +44,9 @@ class Store:
         self.alerts = Alerts(items)
         self.history = History(items)
         self.bus = backend.bus
-        self.wake_ups = WakeUps(backend.queues, backend.bus)
         self.outboxes = Outboxes(items)
-        self.paces = Paces(items)
+        self.backlog = Backlog(items)
+        self.flows = Flows(items)
         self.dead_letters = DeadLetters(items, backend.queues)
 
     @classmethod

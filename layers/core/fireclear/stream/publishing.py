@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
-from fireclear.store import alerts
 from fireclear.store.journal_entries import Entry, StateChange
 from fireclear.store.store import Store
 from fireclear.stream.retry import Report, with_retries
@@ -26,9 +25,9 @@ async def publish(store: Store, source: str, number: int, entry: Entry, report: 
             for batch in lane:
                 await with_retries(partial(send, batch), report)
 
-    lanes = list(alerts.lanes(entry.changes))
+    lanes = list(store.alerts.lanes(entry.changes))
     unclaimed = iter(lanes)
     async with asyncio.TaskGroup() as workers:
-        for _ in lanes[:_SIDE_BY_SIDE]:
+        for _ in lanes[: 1 if store.is_local else _SIDE_BY_SIDE]:
             workers.create_task(work(unclaimed))
     await with_retries(partial(store.alerts.save_counts, source, number, entry.open_alerts), report)

@@ -29,6 +29,8 @@ _readers = ThreadPoolExecutor(16, thread_name_prefix="dynamodb")
 
 
 class DynamoTable:
+    is_local = False
+
     def __init__(self, name: str, endpoint: str | None) -> None:
         self._name, self._endpoint = name, endpoint
 
@@ -71,6 +73,17 @@ class DynamoTable:
         backwards: bool = False,
         page_size: int | None = None,
     ) -> Iterator[Item]:
+        options = {"ScanIndexForward": not backwards, **({"Limit": page_size} if page_size else {})}
+        for reply in self._pages(partition, low, high, index, options):
+            yield from map(_decode, reply["Items"])
+
+    def count(self, partition: str, low: str = LOWEST, high: str = HIGHEST) -> int:
+        replies = self._pages(partition, low, high, None, {"Select": "COUNT"})
+        return sum(reply["Count"] for reply in replies)
+
+    def _pages(
+        self, partition: str, low: str, high: str, index: IndexName | None, options: dict[str, Any]
+    ) -> Iterator[Any]:
         if low > high:
             return
         key, order = (index, "place") if index else ("pk", "sk")
@@ -79,14 +92,13 @@ class DynamoTable:
             "KeyConditionExpression": "#key = :key AND #order BETWEEN :low AND :high",
             "ExpressionAttributeNames": {"#key": key, "#order": order},
             "ExpressionAttributeValues": _encode({":key": partition, ":low": low, ":high": high}),
-            "ScanIndexForward": not backwards,
             **({"IndexName": index} if index else {"ConsistentRead": True}),
-            **({"Limit": page_size} if page_size else {}),
+            **options,
         }
         while True:
             with store_errors():
                 reply = self._client.query(**request)
-            yield from map(_decode, reply["Items"])
+            yield reply
             if "LastEvaluatedKey" not in reply:
                 return
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]

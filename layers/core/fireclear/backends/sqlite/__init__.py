@@ -2,7 +2,7 @@
 
 from fireclear.backends.backend import Backend
 from fireclear.backends.sqlite.database import Database
-from fireclear.backends.sqlite.queues import QueueBus, SqliteQueues
+from fireclear.backends.sqlite.queues import NoBus, SqliteQueues
 from fireclear.backends.sqlite.secrets import SqliteSecrets
 from fireclear.backends.sqlite.table import SqliteTable
 from fireclear.clock import Clock
@@ -10,6 +10,4 @@ from fireclear.clock import Clock
 
 def backend(database: Database, now: Clock) -> Backend:
     queues = SqliteQueues(database, now)
-    return Backend(
-        "SQLite", SqliteTable(database), queues, SqliteSecrets(database), QueueBus(queues)
-    )
+    return Backend("SQLite", SqliteTable(database), queues, SqliteSecrets(database), NoBus())

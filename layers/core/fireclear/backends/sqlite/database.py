@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -14,6 +15,8 @@ from fireclear.errors import CannotWrite, Refused, StoreError, Unavailable
 T = TypeVar("T")
 
 FORMAT = 2  # of the data folder. In format 1 it held an emulator's files.
+
+_BUSY_SECONDS, _BUSY_POLL_SECONDS = 5, 0.0002
 
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS stack (name TEXT NOT NULL);
@@ -55,6 +58,7 @@ class Database:
         self._writer.executescript(_SCHEMA)
         if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
             self._writer.execute(f"PRAGMA user_version = {FORMAT}")
+        self._writer.execute("PRAGMA busy_timeout = 0")  # see `_begin`
         self._writing = threading.Lock()
         self._waiting: deque[tuple[Callable[[sqlite3.Connection], Any], Future[Any]]] = deque()
         self._idle_readers: deque[sqlite3.Connection] = deque()
@@ -103,12 +107,24 @@ class Database:
                 self._commit_waiting()
         return result.result()
 
+    def _begin(self) -> None:
+        """SQLite's own waits grow to 100 ms, in which the other process would write many times."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if "SQLITE_BUSY" not in error.sqlite_errorname or time.monotonic() > deadline:
+                    raise
+                time.sleep(_BUSY_POLL_SECONDS)
+
     def _commit_waiting(self) -> None:
         group = [self._waiting.popleft() for _ in range(len(self._waiting))]
         outcomes: list[Any] = []
         try:
             with store_errors(), self._writer:
-                self._writer.execute("BEGIN IMMEDIATE")
+                self._begin()
                 for change, _ in group:
                     try:
                         outcomes.append(change(self._writer))

@@ -46,14 +46,11 @@ class SqliteQueues:
             self._database.write(lambda connection: connection.executemany(statement, rows))
 
 
-class QueueBus:
-    """On one machine the bus has no rules of the user's, so it only wakes delivery."""
-
-    def __init__(self, queues: SqliteQueues) -> None:
-        self._queues = queues
+class NoBus:
+    """One machine has no rules of the user's to serve, and its delivery reads the backlog."""
 
     def check(self) -> None:
-        """It exists as long as the file does."""
+        """Nothing can be missing."""
 
     def publish(self, events: Iterable[tuple[EventType, bytes]]) -> None:
-        self._queues.send("delivery", [(f'{{"detail":{body.decode()}}}', 0) for _, body in events])
+        """Nothing listens."""

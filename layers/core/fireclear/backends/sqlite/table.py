@@ -34,6 +34,8 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class SqliteTable:
+    is_local = True
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -71,6 +73,10 @@ class SqliteTable:
                 return
             after = rows[-1][:2]
             low, high = (low, rows[-1][0]) if backwards else (rows[-1][0], high)
+
+    def count(self, partition: str, low: str = LOWEST, high: str = HIGHEST) -> int:
+        query = "SELECT count(*) FROM items WHERE pk = ? AND sk BETWEEN ? AND ?"
+        return int(self._database.read(query, (partition, low, high))[0][0])
 
     def write(self, actions: Sequence[Action]) -> None:
         if len({action.key for action in actions}) < len(actions):

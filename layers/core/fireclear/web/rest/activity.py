@@ -112,5 +112,5 @@ def replay_dead_letters(runtime: TheRuntime, body: Replay | None = None) -> Repl
         cursor = read_cursor(body.cursor)
         done = dead_letters.replay_all(runtime, body.source, body.trigger, body.force, cursor)
     else:
-        done = dead_letters.replay(runtime.store, body.event_ids, body.force)
+        done = dead_letters.replay(runtime, body.event_ids, body.force)
     return Replayed(queued=done.queued, superseded=done.superseded, next=write_cursor(done.next))

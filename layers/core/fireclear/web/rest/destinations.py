@@ -49,7 +49,8 @@ def create_destination(runtime: TheRuntime, body: NewDestination) -> SavedDestin
 
 @router.get(_ONE, summary="Get a destination")
 def get_destination(runtime: TheRuntime, name: PathName, admin: Admin) -> ShownDestination:
-    return ShownDestination(**destinations.find(runtime.store, name).shown(admin))
+    [shown] = destinations.shown(runtime.store, [destinations.find(runtime.store, name)], admin)
+    return ShownDestination(**shown)
 
 
 @router.put(
@@ -70,9 +71,8 @@ def delete_destination(runtime: TheRuntime, name: PathName) -> Response[None]:
 @router.post(f"{_ONE}/rotate-secret", summary="Replace a destination's signing secret")
 def rotate_destination_secret(runtime: TheRuntime, name: PathName) -> SavedDestination:
     destination = destinations.find(runtime.store, name)
-    return SavedDestination(
-        **destination.shown(True), secret=destinations.rotate(runtime, destination.id)
-    )
+    [shown] = destinations.shown(runtime.store, [destination], admin=True)
+    return SavedDestination(**shown, secret=destinations.rotate(runtime, destination.id))
 
 
 @router.post(f"{_ONE}/test", summary="Send a FIRE for a made-up row, and wait for the outcome")

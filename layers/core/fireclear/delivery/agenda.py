@@ -1,0 +1,149 @@
+"""Which entries of the backlog a worker takes next, so that each destination has a bounded share.
+
+An alert that waits is not in here. There is only one time for its whole destination.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Mapping
+from itertools import islice
+
+from fireclear.clock import SECOND, Micros
+from fireclear.delivery import flow as flows
+from fireclear.store.backlog import BacklogEntry
+from fireclear.store.flows import Route
+from fireclear.store.store import Store
+
+# Alerts in flight. Each needs a socket, and a process often has only 1,024.
+SHARE = 100  # of one destination
+_URL_SHARE = 300  # of all the destinations with one URL, as when many triggers name one webhook
+_POOL = 600  # in all, except for...
+_RESERVE, _FIRST_FEW = 300, 10  # ...the first few of each URL, which others cannot crowd out
+
+_DESTINATIONS_AT_ONCE = 100
+_COMMIT_LAG = SECOND  # an entry can appear this long after its mark; a sweep finds any later one
+
+
+class Shares:
+    """How many alerts are in flight, and so how many more may start."""
+
+    def __init__(self) -> None:
+        self._by_id: Counter[str] = Counter()
+        self._by_url: Counter[str] = Counter()
+        self._total = 0
+
+    def add(self, id: str, url: str, alerts: int) -> None:
+        self._by_id[id] += alerts
+        self._by_url[url] += alerts
+        self._total += alerts
+
+    def room(self, id: str, url: str) -> int:
+        in_flight = self._by_url[url]
+        reserved = min(_FIRST_FEW - in_flight, _POOL + _RESERVE - self._total)
+        pooled = max(_POOL - self._total, reserved)
+        return max(min(SHARE - self._by_id[id], _URL_SHARE - in_flight, pooled), 0)
+
+
+class Agenda:
+    def __init__(self, store: Store, only: Collection[str] | None = None, wait: Micros = 0) -> None:
+        """Take `only` these destinations' entries. Leave new ones to wake-ups for `wait`."""
+        self._store, self._only, self._wait = store, only, wait
+        self.times: dict[str, Micros] = {}  # when each destination's `due` line needs a look
+        self.passes: dict[str, BacklogEntry] = {}  # through `new` lines: the last entry read
+        self._next_pass: dict[str, int] = {}  # the mark from which to read again after this pass
+        self._passed: dict[str, int] = {}  # the mark before which all has been seen
+        self._urls: dict[str, str] = {}  # as last read
+
+    def note(self, destination: str, at: Micros) -> None:
+        self.times[destination] = min(at, self.times.get(destination, at))
+
+    def look_for_new(self, now: Micros) -> None:
+        heads = self._store.backlog.heads("new")
+        self._passed = {id: mark for id, mark in self._passed.items() if id in heads}
+        for id, mark in heads.items():
+            if not self._wait or mark <= now - self._wait:
+                self.read_new(id, self._passed.get(id, 0))
+
+    def sweep(self, now: Micros) -> None:
+        """Find all the work there is, whatever wake-ups were lost."""
+        self._passed.clear()
+        self.look_for_new(now)
+        for id, mark in self._store.backlog.heads("due").items():
+            self.note(id, mark)
+        self._urls = {id: url for id, url in self._urls.items() if id in self.passes}
+
+    def read_new(self, id: str, mark: int = 0) -> None:
+        if id in self.passes:
+            self._next_pass[id] = min(mark, self._next_pass.get(id, mark))
+        else:
+            self.passes[id] = BacklogEntry("new", id, mark, "", 0)
+
+    def ready(self, shares: Shares, now: Micros) -> list[str]:
+        """Destinations that may have work, and have room for it."""
+        ids = {**self.passes, **{id: None for id, at in self.times.items() if at <= now}}
+        found = (id for id in self._ours(ids) if shares.room(id, self._urls.get(id, id)))
+        return list(islice(found, _DESTINATIONS_AT_ONCE))
+
+    def next_time(self, now: Micros) -> Micros | None:
+        later = (self.times[id] for id in self._ours(self.times))
+        return min((at for at in later if at > now), default=None)
+
+    def take(
+        self, routes: Mapping[str, Route], shares: Shares, busy: Container[str], now: Micros
+    ) -> list[BacklogEntry]:
+        """Entries of these destinations. Those of `busy` alerts take up no room."""
+        taken: list[BacklogEntry] = []
+        for id, route in routes.items():
+            url = self._urls[id] = route.destination.endpoint if route.destination else id
+            room, found = shares.room(id, url), []
+            if room and self.times.get(id, now + 1) <= now:
+                most = (room + 1) // 2 if id in self.passes else room
+                found += self._take_due(id, route, most, busy, now)
+            if room > len(found) and id in self.passes:
+                found += self._take_new(id, room - len(found), now)
+            shares.add(id, url, len(found))
+            taken += found
+        return taken
+
+    def _take_new(self, id: str, limit: int, now: Micros) -> list[BacklogEntry]:
+        """An entry stays until its event is settled or filed elsewhere, hence the cursor."""
+        after = self.passes[id]
+        entries = self._store.backlog.first("new", id, limit, after)
+        if self._wait:
+            entries = [entry for entry in entries if entry.mark <= now - self._wait]
+        del self.passes[id]  # so that it goes to the back, and destinations take turns
+        if len(entries) == limit:
+            self.passes[id] = entries[-1]
+        else:
+            self._passed[id] = min((entries[-1] if entries else after).mark, now - _COMMIT_LAG)
+            if id in self._next_pass:
+                self.read_new(id, self._next_pass.pop(id))
+        return entries
+
+    def _take_due(
+        self, id: str, route: Route, limit: int, busy: Container[str], now: Micros
+    ) -> list[BacklogEntry]:
+        entries: list[BacklogEntry] = []
+        page: list[BacklogEntry] = []
+        size = limit + SHARE
+        while len(entries) <= limit:
+            page = self._store.backlog.first("due", id, size, page[-1] if page else None)
+            entries += [entry for entry in page if entry.alert_id not in busy]
+            if len(page) < size:
+                break
+        del self.times[id]
+        destination, flow = route
+        if destination and (slots := len(flows.take_slots(flow, destination, limit, now)[1])):
+            limit = slots
+            if flow.paused:  # a probe
+                entries.sort(
+                    key=lambda entry: entry.mark > now or entry.alert_id == flow.last_tried
+                )
+        for taken, entry in enumerate(entries):
+            at = flows.next_look(flow, destination, entry.mark, now)
+            if at > now or taken == limit:
+                self.times[id] = at
+                return entries[:taken]
+        return entries
+
+    def _ours(self, ids: Iterable[str]) -> Iterable[str]:
+        return ids if self._only is None else [id for id in ids if id in self._only]

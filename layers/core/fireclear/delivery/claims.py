@@ -1,0 +1,78 @@
+"""Claims alerts that are to be sent, as far as their destination's pace and pause allow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fireclear.clock import SECOND, Micros
+from fireclear.delivery import flow as flows
+from fireclear.delivery import formats
+from fireclear.delivery.flow import Result
+from fireclear.delivery.turn import Turn
+from fireclear.model.destinations import Destination
+from fireclear.model.triggers import Trigger
+from fireclear.runtime import Runtime
+from fireclear.settings import Settings
+from fireclear.store.flows import Flow
+from fireclear.store.history import StoredEvent
+
+
+def claim_length(settings: Settings) -> Micros:
+    """One attempt, a little time in which to start more, and a margin for clocks that differ."""
+    return int(1.4 * settings.webhook_seconds * SECOND)
+
+
+@dataclass(eq=False, slots=True)
+class Claim:
+    """A run of one alert's events that this worker may send, and what came of it."""
+
+    turn: Turn
+    destination: Destination
+    flow: Flow
+    bodies: list[bytes]  # of the turn's `run`
+    start: Micros
+    last_start: Micros  # an attempt that starts later than this could outlast the claim
+    results: list[Result] = field(default_factory=list)
+
+
+class Claims:
+    """For one destination, in one round."""
+
+    def __init__(self, runtime: Runtime, destination: Destination, flow: Flow) -> None:
+        self._runtime, self._destination, self._flow = runtime, destination, flow
+        self._length = claim_length(runtime.settings)
+        self._triggers: dict[tuple[str, int], Trigger | None] = {}
+
+    def slots(self, turns: Sequence[Turn]) -> dict[Turn, Micros]:
+        """Those that may be sent, each with the time at which it may start."""
+        destination, now = self._destination, self._runtime.now
+        line = flows.has_line(self._flow, destination, now())
+        places = ["first"] if line else ["first", "newcomer"]
+        asking = [turn for place in places for turn in turns if turn.place == place]
+        if not (asking and (self._flow.paused or destination.max_per_minute)):
+            return dict.fromkeys(asking, now())
+        self._flow, slots = self._runtime.store.flows.change(
+            destination.id, lambda flow: flows.take_slots(flow, destination, len(asking), now())
+        )
+        return dict(zip(asking, slots, strict=False))
+
+    def claim(self, turn: Turn, events: int, start: Micros) -> Claim:
+        """It holds once the turn is written."""
+        destination, run, routing_key = self._destination, turn.ahead[:events], None
+        if destination.format == "standard":
+            bodies = [each.body for each in run]
+        else:
+            key = turn.outbox.routing_key
+            bodies = [formats.body(destination, it.event, self._trigger(it), key) for it in run]
+            if formats.will_be_resolved(run[0].event, self._trigger(run[0])):
+                routing_key = destination.routing_key
+        now = self._runtime.now()
+        until = max(start, now) + self._length
+        turn.claim(events, routing_key, now, until)
+        last_start = until - int(1.1 * self._runtime.settings.webhook_seconds * SECOND)
+        return Claim(turn, destination, self._flow, bodies, start, last_start)
+
+    def _trigger(self, stored: StoredEvent) -> Trigger | None:
+        event, triggers = stored.event, self._runtime.store.triggers
+        if (key := (stored.trigger_id, event.trigger_revision)) not in self._triggers:
+            self._triggers[key] = triggers.revision(event.source, event.trigger_name, *key)
+        return self._triggers[key]

@@ -1,0 +1,132 @@
+"""What to do next with one alert's events: send, wait or settle. Pure."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fireclear import clock
+from fireclear.clock import Micros
+from fireclear.model.destinations import Destination
+from fireclear.model.mutes import Mute
+from fireclear.store.flows import Flow
+from fireclear.store.history import Outcome, StoredEvent, WaitingFor
+from fireclear.store.outbox import Outbox
+
+RUN = 9  # events sent under one claim; after a crash, so many can be repeated
+_RUN_BYTES = 300_000
+
+
+class Send(NamedTuple):
+    events: int  # the first so many, one after the other
+
+
+class Wait(NamedTuple):
+    reason: WaitingFor | None
+    until: Micros = 0  # 0 if it waits for its turn
+    mute: Mute | None = None
+
+
+class Settle(NamedTuple):
+    outcome: Outcome
+    cause: str | None = None
+    events: int = 1
+
+
+def decide(
+    outbox: Outbox,
+    events: Sequence[StoredEvent],
+    mutes: Sequence[Mute],
+    destination: Destination | None,
+    flow: Flow,
+    now: Micros,
+) -> Send | Wait | Settle:
+    """`events` start at the first that is pending, and include the next one if there is any.
+
+    A Send still needs a slot, if the destination is paced or paused.
+    """
+    first = events[0]
+    record = first.record
+    if record.replay == "ordered" and first.sequence < outbox.delivered:
+        return Settle("superseded", "a later event of this alert was delivered, or may have been")
+    mute = _holding_back(first, mutes, now)
+    if _recovered_while_muted(outbox, events, mute):
+        # If the FIRE was ever attempted the receiver may be showing it, so the CLEAR must go.
+        return Settle("muted", events=2 if first.sequence > outbox.tried else 1)
+    if mute:
+        return Wait("mute", mute.until, mute)
+    if record.waiting_for == "retry" and record.due > now:
+        return Wait("retry", record.due)
+    if not destination:
+        return give_up(first, "its destination was deleted")
+    if flow.paused and now < flow.probe_at:
+        if spent(outbox, first) + time_paused(first, flow, now) < retry_for(destination):
+            return Wait("retry")
+        return out_of_time(first, "its destination is paused", destination)
+    alone = destination.max_per_minute or flow.paused or destination.format == "pagerduty"
+    return Send(1 if alone or record.replay else _run(outbox, events, mutes, now))
+
+
+def give_up(event: StoredEvent, cause: str) -> Settle:
+    return Settle("failed" if event.event.test else "dead_lettered", cause)
+
+
+def out_of_time(event: StoredEvent, error: str, destination: Destination) -> Settle:
+    return give_up(event, f"{error}; gave up, as retry_for is {destination.retry_for}")
+
+
+def retry_for(destination: Destination) -> Micros:
+    return clock.duration(destination.retry_for)
+
+
+def spent(outbox: Outbox, event: StoredEvent) -> Micros:
+    """How much of `retry_for` it has used, its present wait aside."""
+    return outbox.spent if event.sequence <= outbox.spent_through else 0
+
+
+def time_paused(event: StoredEvent, flow: Flow, now: Micros) -> Micros:
+    """For how long the destination's latest pause has kept it past its time."""
+    if not (flow.paused_at and event.entry and event.entry.line == "due"):
+        return 0
+    return max((flow.resumed_at or now) - max(event.entry.mark, flow.paused_at), 0)
+
+
+def covering(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | None:
+    """Of the mutes that cover it, the one that ends last."""
+    if not mutes:
+        return None
+    it = event.event
+    found = [m for m in mutes if m.until > now and m.covers(it.source, it.trigger_name, it.labels)]
+    return max(found, key=lambda mute: mute.until, default=None)
+
+
+def _holding_back(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | None:
+    mute = covering(event, mutes, now)
+    return mute if mute and _can_be_muted(event) else None
+
+
+def _can_be_muted(event: StoredEvent) -> bool:
+    asked_for = event.event.test or event.record.replay
+    return not asked_for and event.event.event_type == "FIRE"
+
+
+def _recovered_while_muted(
+    outbox: Outbox, events: Sequence[StoredEvent], mute: Mute | None
+) -> bool:
+    if len(events) < 2 or not events[1].pending:
+        return False
+    # A breach that outlasted the mute is sent, even if it ended before we looked again.
+    came_and_went = events[1].sequence <= outbox.muted and _can_be_muted(events[0])
+    return bool(mute or came_and_went) and events[1].event.event_type == "CLEAR"
+
+
+def _run(outbox: Outbox, events: Sequence[StoredEvent], mutes: Sequence[Mute], now: Micros) -> int:
+    """The first event, and those behind it about which there is nothing to decide."""
+    count, size = 1, len(events[0].body)
+    for event in events[1:RUN]:
+        size += len(event.body)
+        record = event.record
+        plain = event.pending and not (record.attempts or record.waiting_for or record.replay)
+        muted = event.sequence <= outbox.muted or _holding_back(event, mutes, now)
+        if muted or not plain or event.destination != events[0].destination or size > _RUN_BYTES:
+            break
+        count += 1
+    return count

@@ -1,0 +1,82 @@
+"""What all the workers share about a destination: its pace, its pause and its wake-up."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from fireclear.backends.table import Check, Item, ItemKey, Put
+from fireclear.clock import Micros
+from fireclear.model.destinations import Destination
+from fireclear.retry import compare_and_swap
+from fireclear.store import destinations
+from fireclear.store.items import Items, keyed
+
+T = TypeVar("T")
+
+
+class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
+    last_slot: Micros = 0  # when the latest paced webhook starts
+    failing_since: Micros = 0
+    timed_out: list[str] = []  # the alerts whose attempts have timed out in a row
+    paused_at: Micros = 0  # the latest pause began then...
+    resumed_at: Micros = 0  # ...and ended then, or is still on
+    probe_at: Micros = 0
+    last_tried: str = ""  # the alert that began the pause, or was the last probe
+    # With SQS only.
+    slow_until: Micros = 0  # until then, its backlog's worker makes its first attempts too
+    wake_up: str = ""  # the token of the one message that stands for its backlog...
+    wake_at: Micros = 0  # ...and when that is due
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.paused_at) and not self.resumed_at
+
+
+class Route(NamedTuple):
+    destination: Destination | None  # None once a deleted one has expired
+    flow: Flow
+
+
+class Flows:
+    def __init__(self, items: Items) -> None:
+        self._items = items
+
+    def routes(self, ids: Iterable[str]) -> dict[str, Route]:
+        keys = {id: (destinations.key(id), _key(id)) for id in ids}
+        items = self._items.get_many(key for pair in keys.values() for key in pair)
+        return {
+            id: Route(
+                destinations.from_item(items[destination]) if destination in items else None,
+                _flow(items.get(flow)),
+            )
+            for id, (destination, flow) in keys.items()
+        }
+
+    def change(self, id: str, edit: Callable[[Flow], tuple[Flow, T]]) -> tuple[Flow, T]:
+        """Replace a flow atomically. `edit` is called again if another worker got in first."""
+
+        def attempt() -> tuple[Flow, T]:
+            item = self._items.get(_key(id))
+            old, version = _flow(item), item["version"] if item else 0
+            new, result = edit(old)
+            if new != old:
+                body = msgspec.json.encode(new).decode()
+                expires = self._items.expiry(self._items.history_days)
+                item = keyed(_key(id), version=version + 1, body=body, expires=expires)
+                self._items.write(Put(item, [Check("version", "=", version, or_missing=True)]))
+            return new, result
+
+        return compare_and_swap(attempt)
+
+    def probe_now(self, id: str) -> None:
+        """If the destination is paused, let one webhook go at once to see whether it is back."""
+        self.change(id, lambda flow: (msgspec.structs.replace(flow, probe_at=0), None))
+
+
+def _flow(item: Item | None) -> Flow:
+    return msgspec.json.decode(item["body"], type=Flow) if item else Flow()
+
+
+def _key(id: str) -> ItemKey:
+    return f"flow#{id}", "flow"

@@ -1,0 +1,191 @@
+"""One destination's trouble is its own: shares, pauses, and what Slack and PagerDuty need."""
+
+import threading
+
+import pytest
+
+from fireclear import clock
+from fireclear.delivery import agenda
+from fireclear.model.destinations import DestinationSpec
+from fireclear.model.triggers import Trigger
+from fireclear.service import destinations
+from fireclear.store.queues import WakeUp
+from tests.support.deliveries import Emitter, delivery, flaps, settled, waiting
+from tests.support.receiver import Receiver
+from tests.support.waiting import until
+
+on_sqlite = pytest.mark.parametrize("parts", ["sqlite"], indirect=True)
+on_aws = pytest.mark.parametrize("parts", ["aws"], indirect=True)
+
+PAGER = {"format": "pagerduty", "routing_key": "a" * 32}
+
+
+def fires(rows):
+    return [(row, "FIRE") for row in range(rows)]
+
+
+def state(emitter):
+    [shown] = destinations.shown(emitter.store, [emitter.destination], admin=True)
+    return shown["pending"], bool(shown["failing_since"]), shown["dead_letters"]
+
+
+def flow(emitter):
+    return emitter.store.flows.routes([emitter.destination.id])[emitter.destination.id].flow
+
+
+@pytest.fixture
+def hanging():
+    """A receiver that answers nothing until its `release` is set."""
+    release = threading.Event()
+    with Receiver(lambda request: release.wait(60) and 200) as receiver:
+        receiver.release = release
+        yield receiver
+        release.set()
+
+
+@on_sqlite
+def test_a_receiver_that_hangs_takes_only_its_share(worker, hanging, receiver, runtime):
+    Emitter(runtime, hanging.url).emit(fires(1_500))
+    until(lambda: len(hanging.requests) >= agenda.SHARE)
+    assert settled(runtime, Emitter(runtime, receiver.url).fire())["outcome"] == "delivered"
+    assert len(hanging.requests) == agenda.SHARE, "it went before any of those had timed out"
+    hanging.release.set()
+    hanging.wait_for(1_500)
+
+
+@on_sqlite
+def test_so_do_many_destinations_with_its_url(worker, hanging, receiver, runtime):
+    for _ in range(700):
+        Emitter(runtime, hanging.url).fire()
+    until(lambda: len(hanging.requests) >= 300)
+    assert settled(runtime, Emitter(runtime, receiver.url).fire())["outcome"] == "delivered"
+    assert len(hanging.requests) == 300
+    hanging.release.set()
+    hanging.wait_for(700)
+
+
+@on_aws
+def test_a_slow_destinations_first_attempts_leave_the_shared_queue(
+    step, hanging, receiver, runtime
+):
+    slow = Emitter(runtime, hanging.url)
+    slow.emit(fires(30))
+    (stuck := threading.Thread(target=step)).start()
+    until(lambda: flow(slow).slow_until)
+    healthy = Emitter(runtime, receiver.url).fire()
+    while step():
+        pass
+    assert (receiver.events, len(hanging.requests)) == ([healthy], 10)
+    hanging.release.set()
+    stuck.join()
+    until(lambda: step("retry") + step() == 0 and len(hanging.events) == 30)
+
+
+@on_sqlite
+def test_an_alert_does_not_wait_behind_another_destinations_storm(step, receiver, runtime):
+    Emitter(runtime, receiver.url).record(fires(2_000))
+    lone = Emitter(runtime, f"{receiver.url}/lone").fire()
+    step()
+    assert len(receiver.events) == 2_001
+    assert receiver.events.index(lone) < 1_000
+
+
+def test_retry_after_pauses_the_destination_and_a_probe_ends_the_pause(
+    step, receiver, runtime, parts
+):
+    def work():
+        runtime.store.wake_ups.send([(WakeUp(sweep=True), 0)])  # the queues' clock does not skip
+        while step("retry") + step():
+            pass
+
+    high = Emitter(runtime, receiver.url)
+    receiver.answer = lambda request: (429, {"Retry-After": "30"})
+    first = high.fire(0)
+    step()
+    others = high.emit(fires(4)[1:])
+    parts.skip(25 * clock.SECOND)
+    work()
+    assert [each.json for each in receiver.requests] == [first]
+    assert {delivery(runtime, each)["waiting_for"] for each in others} == {"retry"}
+    assert state(high) == (4, True, 0)
+
+    parts.skip(40 * clock.SECOND)
+    work()
+    assert [each.json for each in receiver.requests] == [first, others[0]]
+
+    receiver.answer = lambda request: 200
+    parts.skip(65 * clock.SECOND)
+    work()
+    assert (len(receiver.events), receiver.events[0]) == (4, others[1])
+    assert state(high) == (0, False, 0)
+
+
+def test_five_timeouts_pause_the_destination_and_the_pause_uses_up_retry_for(
+    short_claims, worker, hanging, runtime
+):
+    high = Emitter(runtime, hanging.url, retry_for="4s")
+    timed_out = high.emit(fires(5))
+    until(lambda: flow(high).paused)
+    later = high.fire(5)
+    for event in [*timed_out, later]:
+        assert "paused; gave up" in settled(runtime, event)["cause"]
+    assert [each.json["key"]["id"] for each in hanging.requests].count(5) == 0
+    assert state(high) == (0, True, 6)
+
+
+def test_refusals_of_some_alerts_do_not_pause_the_others(worker, receiver, runtime):
+    receiver.answer = lambda request: 200 if request.json["key"]["id"] == 20 else 503
+    high = Emitter(runtime, receiver.url)
+    for event in high.emit(fires(20)):
+        waiting(runtime, event, "retry")
+    assert settled(runtime, high.fire(20))["attempt_count"] == 1
+    assert not flow(high).paused
+
+
+def test_pending_counts_the_events_behind_a_failing_one_too(step, receiver, runtime):
+    receiver.answer = lambda request: 503 if request.json["key"]["id"] else 410
+    high, other = Emitter(runtime, receiver.url), Emitter(runtime, receiver.url)
+    high.emit([(0, "FIRE"), *flaps(2), (2, "FIRE")])
+    assert state(high) == (6, False, 0)
+    step()
+    assert (state(high), state(other)) == ((5, True, 1), (0, False, 0))
+
+
+@pytest.mark.parametrize("fields", [{"format": "slack"}, PAGER])
+def test_a_services_400_is_a_dead_letter_at_once(step, receiver, runtime, fields):
+    receiver.answer = lambda request: 400 if len(receiver.requests) == 1 else 200
+    emitted = Emitter(runtime, receiver.url, **fields).emit(flaps(1))
+    step()
+    assert [delivery(runtime, each)["outcome"] for each in emitted] == [
+        "dead_lettered",
+        "delivered",
+    ]
+
+
+def test_each_fire_of_a_fire_only_trigger_is_a_page_of_its_own(step, receiver, store, runtime):
+    pager = Emitter(runtime, receiver.url, **PAGER)
+    trigger = Trigger(
+        name="high", fire="a", fire_only=True, id=pager.destination.id, source="positions", change=1
+    )
+    transaction = store.triggers.transaction(store.sources.get("positions"))
+    transaction.add(None, trigger)
+    transaction.commit()
+    emitted = pager.emit([(1, "FIRE"), (1, "FIRE")])
+    step()
+    assert [page["dedup_key"] for page in receiver.events] == [each["event_id"] for each in emitted]
+
+
+def test_a_page_is_resolved_with_the_key_that_opened_it(step, receiver, runtime):
+    pager = Emitter(runtime, receiver.url, **PAGER)
+    pager.fire(1)
+    step()
+    receiver.answer = lambda request: 400
+    pager.fire(2)  # opens no page
+    step()
+    receiver.answer = lambda request: 202
+    spec = DestinationSpec(url=receiver.url, format="pagerduty", routing_key="b" * 32)
+    pager.change(pager.destination.revised(spec, clock.now()))
+    for transitions in [(1, "CLEAR"), *flaps(1)], [(2, "CLEAR")]:
+        pager.emit(transitions)
+        step()
+    assert [page["routing_key"][0] for page in receiver.events] == list("aabbb")
