@@ -40,6 +40,7 @@ class MachineRun(Run):
         super().__init__(seed, receiver)
         self.server, self.http, self.api_url = server, server.http, server.url
         self.faults = [self.kill_everything] * 5 + [self.kill_server, self.stop_server]
+        self.faults += [self.kill_delivery]
         self.faults += [self.fill_disk] * 3 + [self.kill_on_a_full_disk, self.outage]
         self._room = threading.Timer(0, None)
 
@@ -67,6 +68,13 @@ class MachineRun(Run):
         self.get_busy()
         self.server.kill()
         self.server.start()
+
+    def kill_delivery(self):
+        """kill -9 the delivery process"""
+        self.get_busy()
+        server = psutil.Process(self.server.process.pid)
+        [delivery] = until(lambda: [c for c in server.children() if c.status() != "zombie"])
+        delivery.kill()
 
     def stop_server(self):
         """SIGTERM the server"""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import get_args
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -17,9 +17,10 @@ from fireclear.errors import StoreError, Unauthorized
 from fireclear.local.gateway import refusal
 from fireclear.local.health import Health
 from fireclear.local.state import State
-from fireclear.service import tokens
+from fireclear.service import destinations, tokens
 from fireclear.store.history import Outcome
 from fireclear.store.status import Status
+from fireclear.store.store import Store
 from fireclear.stream.task import StreamTask
 from fireclear.web import problems
 
@@ -34,18 +35,24 @@ _OF_A_SOURCE: dict[str, tuple[str, Callable[[Status], float | None]]] = {
         lambda each: each.last_gap_at and each.last_gap_at / SECOND,
     ),
 }
+_OF_A_DESTINATION: dict[str, tuple[str, Callable[[dict[str, Any]], float]]] = {
+    "pending": ("Events that have no outcome yet.", lambda each: each["pending"]),
+    "dead_letters": ("Events that could not be delivered.", lambda each: each["dead_letters"]),
+    "failing": ("1 while its attempts fail.", lambda each: bool(each["failing_since"])),
+}
 
 
 async def respond(state: State, task: StreamTask, health: Health, request: Request) -> Response:
-    token = tokens.bearer(request.headers.get("authorization"))
+    store, token = state.runtime.store, tokens.bearer(request.headers.get("authorization"))
     try:
-        await asyncio.to_thread(tokens.role, state.runtime.store, token)
+        await asyncio.to_thread(tokens.role, store, token)
+        stored = await asyncio.to_thread(lambda: list(_of_destinations(store)))
     except (Unauthorized, StoreError) as error:
         return refusal(problems.status(error), problems.problem(error).detail)
     healthy = not await health.problems()
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Measured([*_of_the_server(state, healthy), *_of_the_task(task)]))
+    registry.register(_Measured([*_of_the_server(state, healthy), *_of_the_task(task), *stored]))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
@@ -78,6 +85,15 @@ def _of_delivery(counts: Counter[str]) -> Iterator[Metric]:
     failed = counts["failed_attempt"]
     yield CounterMetricFamily("fireclear_failed_attempts", "Webhooks not accepted.", failed)
     yield CounterMetricFamily("fireclear_delivery_errors", "Its own faults.", counts["error"])
+
+
+def _of_destinations(store: Store) -> Iterator[Metric]:
+    shown = destinations.shown(store, list(store.destinations.all_named().values()), admin=False)
+    for name, (meaning, measure) in _OF_A_DESTINATION.items():
+        gauge = GaugeMetricFamily(f"fireclear_destination_{name}", meaning, labels=["destination"])
+        for each in shown:
+            gauge.add_metric([each["name"]], measure(each))
+        yield gauge
 
 
 def _of_the_task(task: StreamTask) -> Iterator[Metric]:
