@@ -49,13 +49,14 @@ class MachineRun(Run):
         events = (page := self.call("GET", wanted))["items"]
         while page["next"] and not trigger:
             events += (page := self.call("GET", f"{wanted}&cursor={page['next']}"))["items"]
-        return [
-            {k: v for k, v in each.items() if k not in ("delivery", "cause")} for each in events
-        ]
+        for event in events:  # as a webhook has it
+            del event["delivery"]
+            assert not event.pop("truncated")
+        return events
 
     def calm(self):
         self._room.cancel()
-        limit_writes(self.server.process.pid)
+        _make_room(self.server.process)
 
     def kill_everything(self):
         """kill -9 the whole process group"""

@@ -145,7 +145,12 @@ class Run:
         webhooks, mutes = [request.json for request in requests], history.mutes
         hooks, examples = audit(expected, [*webhooks, *_excused(recorded, webhooks, mutes)])
         hooks["out_of_order"] += overtaken(webhooks)
-        hooks["false"] += sum(_breaks_a_mute(request, mutes) for request in requests)
+        unmuted = [request.json for request in requests if _breaks_a_mute(request, mutes)]
+        by_id = {event["event_id"]: event for event in recorded}
+        altered = [event for event in webhooks if by_id.get(event["event_id"], event) != event]
+        hooks["false"] += len(unmuted) + len(altered)
+        examples += [f"sent during a mute: {event}" for event in unmuted[:1]]
+        examples += [f"not as it was recorded: {event}" for event in altered[:1]]
         faults = {f"events_{name}": count for name, count in audit(expected, recorded)[0].items()}
         faults |= {f"webhooks_{measure}": count for measure, count in hooks.items()}
         repeats = len(webhooks) - len({event["event_id"] for event in webhooks})

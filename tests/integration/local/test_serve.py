@@ -102,6 +102,16 @@ def test_a_start_on_a_full_disk_says_so_and_a_later_one_works(tmp_path):
             assert not problems(later)
 
 
+def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, config, view, receiver):
+    config["triggers"][0]["on_existing"] = "fire"
+    server = Server(tmp_path, config)
+    server.program = ["sh", "-c", 'exec "$@" >/dev/full 2>&1', "sh", *Server.program]
+    with server:
+        view.commit({"id": 1, "v": 101})
+        assert told(receiver, 1) == [("FIRE", 1)]
+        assert server.stop() == 0
+
+
 def delivered(server):
     return sum(
         each["delivery"]["outcome"] == "delivered" for each in server.get("/events")["items"]

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -103,13 +104,20 @@ def _run(config: Path | None, options: "Options", introduce: Callable[["Stack"],
     async def until_stopped() -> None:
         stop = stop_signal()
         async with running(read_file, options) as stack:
-            introduce(stack)
-            sys.stdout.flush()
+            with suppress(OSError):  # a log that cannot be written must not stop the alerts
+                introduce(stack)
+                sys.stdout.flush()
             await stop.wait()
             if any(each.status.retained_bytes is not None for each in stack.task.runners.values()):
-                note(_SLOT_REMAINS)
+                with suppress(OSError):
+                    note(_SLOT_REMAINS)
 
     uvloop.run(until_stopped())
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:  # nor turn a clean stop into a failure, when Python flushes as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _report(applied: "Outcome", show_secrets: bool) -> None:
