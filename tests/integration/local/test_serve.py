@@ -241,3 +241,17 @@ def test_a_backup_made_while_it_runs_restores_alerts_edits_and_pending_events(
     assert all(event == before[event["event_id"]] for event in repeated)
     new = [event["sequence"] for event in receiver.events if event not in repeated]
     assert min(new) > max(event["sequence"] for event in before.values())
+
+
+def test_history_is_deleted_once_it_has_expired(server, view, receiver):
+    view.commit({"id": 1, "v": 101})
+    until(lambda: delivered(server) == 1)
+    assert server.stop() == 0
+    assert not (server.data / "state.db-wal").exists()
+    with closing(sqlite3.connect(server.data / "state.db", isolation_level=None)) as state:
+        events = "pk GLOB 'event#*'"
+        aged = state.execute(f"UPDATE items SET expires = expires - 91 * 86400 WHERE {events}")
+        assert aged.rowcount == 1
+        server.start()
+        until(lambda: not state.execute(f"SELECT 1 FROM items WHERE {events}").fetchall())
+    assert len(server.get("/alerts")["items"]) == 1
