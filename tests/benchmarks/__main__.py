@@ -5,9 +5,11 @@ A lost, false or reordered event fails the run. A missed target is only marked.
 
 import argparse
 import multiprocessing
+import os
 import sys
 import time
 
+from fireclear.local.state import offline
 from tests.benchmarks import (
     api,
     cold_start,
@@ -59,6 +61,7 @@ def main():
     if unknown := [name for name in given.names if name not in BENCHMARKS]:
         parser.error(f"no benchmark is named {unknown[0]}; there are {', '.join(BENCHMARKS)}")
 
+    os.environ |= offline("http://127.0.0.1:1")  # each client is given the emulator's address
     print(report.heading(), flush=True)
     failed, options = [], Options(given.peer, given.quick)
     for name in given.names or BENCHMARKS:
