@@ -62,6 +62,18 @@ def test_a_breach_that_outlasts_a_mute_is_sent_however_soon_it_ends(step, receiv
     assert receiver.events == [fire, clear]
 
 
+def test_a_backlog_from_before_a_mute_is_held_and_not_dropped(step, receiver, store, runtime):
+    high = Emitter(runtime, receiver.url)
+    earlier = high.emit(flaps(2))
+    mute(runtime)
+    high.emit(flaps(1))
+    step()
+    assert receiver.requests == []
+    store.mutes.delete("work")
+    until(lambda: (step("retry"), high.pending())[1] == 0)
+    assert receiver.events == earlier
+
+
 def test_facts_that_never_clear_are_all_sent_when_a_mute_runs_out(worker, receiver, runtime):
     trades = Emitter(runtime, receiver.url)
     ends = mute(runtime, until="1s").until

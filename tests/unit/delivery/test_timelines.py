@@ -31,8 +31,8 @@ def desk(**fields):
     return Destination.new(DestinationSpec(url="https://hooks.test/", **fields), "desk")
 
 
-def mute(until):
-    return Mute("work", "prices", None, {}, at(until), "")
+def mute(until, since=0):
+    return Mute("work", "prices", None, {}, at(until), "", at(since))
 
 
 class Timeline:
@@ -45,6 +45,7 @@ class Timeline:
     def add(self, second, *kinds, status=200):
         for kind in kinds:
             self.events.append(stored(len(self.events) + 1, kind))
+            self.events[-1].stored_at = at(second)
         return self.look(second, status)
 
     def look(self, second, status=200):
@@ -102,6 +103,29 @@ def test_what_comes_and_goes_in_a_mute_is_not_sent_even_if_it_waited_until_after
     alert.add(1, "CLEAR", "FIRE", "CLEAR", status=503)
     alert.add(5, "FIRE")
     assert alert.outcomes == ["delivered", "delivered", "muted", "muted", "delivered"]
+
+
+def test_a_mute_drops_no_breach_that_was_over_before_it_began():
+    alert = Timeline()
+    alert.add(0, "FIRE", "CLEAR", "FIRE", "CLEAR", status=503)
+    alert.mutes = [mute(since=1, until=9)]
+    assert alert.add(2, "FIRE", "CLEAR") == "muted"
+    assert alert.sent == [(0, 1), (2, 1), (2, 2)], "the receiver may have been showing the first"
+    alert.look(9)
+    assert alert.outcomes == ["delivered"] * 4 + ["muted"] * 2
+
+
+def test_a_breach_between_two_mutes_is_sent_though_it_waited_through_both():
+    alert = Timeline()
+    alert.flow = Flow(paused_at=at(0), probe_at=at(1_000))
+    alert.add(0, "CLEAR")
+    alert.mutes = [mute(since=1, until=3)]
+    alert.add(2, "FIRE")
+    alert.add(4, "CLEAR")
+    alert.mutes = [mute(since=5, until=7)]
+    alert.add(6, "FIRE", "CLEAR")
+    alert.look(1_000)
+    assert alert.outcomes == ["delivered"] * 3 + ["muted"] * 2
 
 
 def test_a_pause_uses_up_retry_for_but_not_that_of_an_event_that_came_later():

@@ -47,10 +47,14 @@ def decide(
     record = first.record
     if record.replay == "ordered" and first.sequence < outbox.delivered:
         return Settle("superseded", "a later event of this alert was delivered, or may have been")
-    mute = _holding_back(first, mutes, now)
-    if _recovered_while_muted(outbox, events, mute):
+    mute = _muting(first, mutes, now)
+    if (mute or outbox.muted) and (clear := _pending_clear(events)) and _can_be_muted(first):
         # If the FIRE was ever attempted the receiver may be showing it, so the CLEAR must go.
-        return Settle("muted", events=2 if first.sequence > outbox.tried else 1)
+        attempted = first.sequence <= outbox.tried
+        if _came_during_a_mute(clear, outbox, mute):
+            return Settle("muted", events=1 if attempted else 2)
+        if attempted:
+            mute = None
     if mute:
         return Wait("mute", mute.until, mute)
     if record.waiting_for == "retry" and record.due > now:
@@ -98,7 +102,7 @@ def covering(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | N
     return max(found, key=lambda mute: mute.until, default=None)
 
 
-def _holding_back(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | None:
+def _muting(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | None:
     mute = covering(event, mutes, now)
     return mute if mute and _can_be_muted(event) else None
 
@@ -108,14 +112,17 @@ def _can_be_muted(event: StoredEvent) -> bool:
     return not asked_for and event.event.event_type == "FIRE"
 
 
-def _recovered_while_muted(
-    outbox: Outbox, events: Sequence[StoredEvent], mute: Mute | None
-) -> bool:
-    if len(events) < 2 or not events[1].pending:
-        return False
-    # A breach that outlasted the mute is sent, even if it ended before we looked again.
-    came_and_went = events[1].sequence <= outbox.muted and _can_be_muted(events[0])
-    return bool(mute or came_and_went) and events[1].event.event_type == "CLEAR"
+def _pending_clear(events: Sequence[StoredEvent]) -> StoredEvent | None:
+    """The second event, if it is one."""
+    is_clear = len(events) > 1 and events[1].pending and events[1].event.event_type == "CLEAR"
+    return events[1] if is_clear else None
+
+
+def _came_during_a_mute(clear: StoredEvent, outbox: Outbox, mute: Mute | None) -> bool:
+    """A breach that ended before a mute began, or after it ended, is still to be sent."""
+    if mute and clear.stored_at >= mute.since:
+        return True
+    return clear.sequence <= outbox.muted and clear.stored_at >= outbox.muted_since
 
 
 def _run(outbox: Outbox, events: Sequence[StoredEvent], mutes: Sequence[Mute], now: Micros) -> int:
@@ -125,7 +132,7 @@ def _run(outbox: Outbox, events: Sequence[StoredEvent], mutes: Sequence[Mute], n
         size += len(event.body)
         record = event.record
         plain = event.pending and not (record.attempts or record.waiting_for or record.replay)
-        muted = event.sequence <= outbox.muted or _holding_back(event, mutes, now)
+        muted = event.sequence <= outbox.muted or _muting(event, mutes, now)
         if muted or not plain or event.destination != events[0].destination or size > _RUN_BYTES:
             break
         count += 1

@@ -82,8 +82,8 @@ class Turn:
 
     def note_mutes(self, mutes: Sequence[Mute], now: Micros) -> None:
         for sequence, event in self._pending.items():
-            if sequence > self.outbox.muted and decision.covering(event, mutes, now):
-                self.outbox.muted = sequence
+            if sequence > self.outbox.muted and (mute := decision.covering(event, mutes, now)):
+                self.outbox.muted, self.outbox.muted_since = sequence, mute.since
 
     @property
     def needs_events(self) -> bool:
@@ -226,7 +226,7 @@ class Turn:
         self._withdraw_claim()
         box, self.stored = self.outbox, latest
         box.wanted, box.muted = max(box.wanted, latest.wanted), max(box.muted, latest.muted)
-        box.rewind = latest.rewind
+        box.muted_since, box.rewind = max(box.muted_since, latest.muted_since), latest.rewind
 
     def _withdraw_claim(self) -> None:
         if self.run:

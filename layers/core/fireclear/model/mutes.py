@@ -62,6 +62,7 @@ class Mute(msgspec.Struct, frozen=True):
     labels: dict[str, str]
     until: clock.Micros
     reason: str
+    since: clock.Micros = 0  # when it was made; format 1 did not store that
 
     @classmethod
     def new(cls, spec: MuteSpec, now: clock.Micros) -> Self:
@@ -74,7 +75,7 @@ class Mute(msgspec.Struct, frozen=True):
         if until > _LATEST:
             raise Invalid("until: that time is after the year 9000")
         name = spec.name or f"mute-{uuid4().hex[:8]}"
-        return cls(name, spec.source, spec.trigger, spec.labels, until, spec.reason)
+        return cls(name, spec.source, spec.trigger, spec.labels, until, spec.reason, now)
 
     def covers(self, source: str, trigger: str, labels: Mapping[str, str]) -> bool:
         return (
@@ -84,4 +85,6 @@ class Mute(msgspec.Struct, frozen=True):
         )
 
     def shown(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(self) | {"until": clock.iso(self.until)}
+        shown = msgspec.structs.asdict(self) | {"until": clock.iso(self.until)}
+        del shown["since"]
+        return shown

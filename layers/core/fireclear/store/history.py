@@ -64,6 +64,7 @@ class StoredEvent(msgspec.Struct, dict=True):
     destination: str  # its id, or empty if the event is for the bus only
     record: DeliveryRecord
     listing: Listing
+    stored_at: Micros = 0  # by our clock, not the source's; format 1 did not store it
     # A pending event has an entry in the backlog, unless format 1 stored it.
     entry: BacklogEntry | None = None
     stored_entry: BacklogEntry | None = None  # which a write replaces with `entry`
@@ -185,7 +186,7 @@ def adding(
     if not destination:
         return [Put(item | {"expires": items.expiry(items.history_days)})]
     entry = BacklogEntry("new", destination, now, state.alert_id, change.sequence)
-    item["destination"], item["backlog"] = destination, _filed(entry)
+    item["destination"], item["backlog"], item["stored_at"] = destination, _filed(entry), now
     return [Put(item), backlog.adding(items, entry)]
 
 
@@ -199,6 +200,7 @@ def saving(items: Items, stored: StoredEvent) -> list[Action]:
         "previous": stored.previous,
         "trigger": stored.trigger_id,
         "destination": stored.destination,
+        "stored_at": stored.stored_at,
         "delivery": msgspec.json.encode(stored.record).decode(),
         **msgspec.structs.asdict(stored.listing),
     }
@@ -225,6 +227,7 @@ def from_item(item: Item) -> StoredEvent:
         destination=item.get("destination", ""),
         record=_record(item["delivery"]) if "delivery" in item else DeliveryRecord(),
         listing=Listing(item.get("by_source"), item.get("by_trigger"), item.get("place")),
+        stored_at=item.get("stored_at", 0),
     )
     if "backlog" in item:
         line, _, mark = item["backlog"].partition("#")

@@ -36,9 +36,10 @@ class Mutes:
         """Returns whether it is new. Without `replace`, raises Conflict if another has its name."""
 
         def add(mutes: dict[str, Mute]) -> None:
-            if mutes.get(mute.name, mute) != mute and not replace:
-                raise Conflict(f"there is already a mute named '{mute.name}'")
-            mutes[mute.name] = mute
+            if mutes.setdefault(mute.name, mute).shown() != mute.shown():
+                if not replace:
+                    raise Conflict(f"there is already a mute named '{mute.name}'")
+                mutes[mute.name] = mute
 
         return mute.name not in compare_and_swap(lambda: self._change(add))
 

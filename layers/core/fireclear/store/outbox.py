@@ -28,7 +28,8 @@ class Outbox(msgspec.Struct, omit_defaults=True, gc=False):
     routing_key: str = ""  # with which PagerDuty's open page was triggered
     # Written by anyone.
     wanted: int = 0  # the last event that is known to need delivery
-    muted: int = 0  # the last event that was seen during a mute
+    muted: int = 0  # the last event that was seen during a mute...
+    muted_since: Micros = 0  # ...and when that mute began
     rewind: int = 0  # the first event that is to be replayed
 
     @property
