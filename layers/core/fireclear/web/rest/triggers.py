@@ -6,7 +6,7 @@ from typing import Any, get_type_hints
 from aws_lambda_powertools.event_handler import Response
 from pydantic import create_model
 
-from fireclear.model.fields import Model, Name
+from fireclear.model.fields import Labels, Model, Name
 from fireclear.model.triggers import TriggerFields, TriggerSpec
 from fireclear.service import activity, edits, sources, triggers
 from fireclear.service.activity import TestEvent
@@ -42,7 +42,7 @@ def _optional(hint: Any) -> Any:
     return hint | None, None
 
 
-_HINTS = get_type_hints(TriggerFields, include_extras=True)
+_HINTS = get_type_hints(TriggerFields, include_extras=True) | {"labels": Labels}  # with no default
 Amendment = create_model(
     "Amendment",
     __base__=Model,
