@@ -43,6 +43,15 @@ def test_it_is_started_again_when_it_dies_and_its_counts_go_on(process, runtime,
     assert not process.is_stalled
 
 
+def test_it_is_replaced_when_it_hangs(process, runtime, receiver, monkeypatch):
+    high = Emitter(runtime, receiver.url)
+    monkeypatch.setattr(delivery, "_HUNG_SECONDS", 5)
+    high.fire(1)
+    until(lambda: process.counts == {"delivered": 1})
+    child_of(psutil.Process()).suspend()
+    assert settled(runtime, high.fire(2))["outcome"] == "delivered"
+
+
 def test_it_is_stalled_while_it_cannot_write(process, runtime, receiver, tmp_path, monkeypatch):
     high = Emitter(runtime, receiver.url)
     settled(runtime, high.fire())

@@ -6,6 +6,7 @@ as it does when the server dies. Twice a second it writes a `Progress` to its st
 
 import logging
 import os
+import selectors
 import subprocess
 import sys
 import threading
@@ -31,6 +32,7 @@ from fireclear.local.delivery_main import main
 main()
 """
 _STALLED_SECONDS = 15  # even with nothing to send, it reads the store every 5 s
+_HUNG_SECONDS = 60  # with no `Progress` for this long, it is killed
 _RESTART_SECONDS, _STOP_SECONDS = 1, 5
 
 NUDGES: dict[QueueName, bytes] = {"delivery": b"d", "retry": b"r"}
@@ -42,7 +44,7 @@ class Progress(msgspec.Struct):
 
 
 class DeliveryProcess:
-    """It is started again if it dies."""
+    """It is started again if it dies or hangs."""
 
     def __init__(self, runtime: Runtime, database: Path) -> None:
         self._start_line = msgspec.json.encode([str(database), runtime.settings.model_dump()])
@@ -82,6 +84,7 @@ class DeliveryProcess:
     def _start(self) -> "subprocess.Popen[bytes]":
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM],
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
@@ -94,9 +97,13 @@ class DeliveryProcess:
 
     def _watch(self) -> None:
         while True:
-            assert self._process.stdout
-            for line in self._process.stdout:
-                self._note(msgspec.json.decode(line, type=Progress))
+            output = self._process.stdout
+            assert output
+            with selectors.DefaultSelector() as selector:
+                selector.register(output, selectors.EVENT_READ)
+                while selector.select(_HUNG_SECONDS) and (line := output.readline()):
+                    self._note(msgspec.json.decode(line, type=Progress))
+            self._process.kill()
             status, self._earlier = self._process.wait(), self._counts
             if self._stopping.wait(_RESTART_SECONDS):
                 return
