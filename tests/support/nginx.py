@@ -31,6 +31,7 @@ def nginx(folder, port, upstream_port):
         "127.0.0.1:4000": f"127.0.0.1:{upstream_port}",
         "/etc/ssl/fireclear": str(folder),
         "/var/log/nginx/fireclear.log": str(folder / "access.log"),
+        "/var/log/nginx/fireclear-error.log": str(folder / "error.log"),
     }.items():
         assert printed in site
         site = site.replace(printed, here)

@@ -45,6 +45,14 @@ def proxied(tmp_path, config):
         yield Proxied(server, port, tls)
 
 
+def test_no_token_is_logged_while_the_server_is_down(tmp_path):
+    port = free_port()
+    with nginx(tmp_path, port, free_port()) as tls:
+        assert Proxied(None, port, tls).get(f"/center?token={READ_TOKEN}").status_code == 502
+    logged = (tmp_path / "access.log").read_text() + (tmp_path / "error.log").read_text()
+    assert "GET /center" in logged and READ_TOKEN not in logged
+
+
 def test_the_api_and_both_sockets_work_and_other_names_do_not(proxied, view, tmp_path):
     assert proxied.get("/v1/info").json()["live_url"] == f"wss://{NAME}:{proxied.port}"
     assert proxied.get("/v1/sources", origin=proxied.url).status_code == 200
