@@ -415,7 +415,7 @@ Resources:
         - DeliversInVpc
         - {SubnetIds: !Ref SubnetIds, SecurityGroupIds: [!GetAtt DeliverSecurityGroup.GroupId]}
         - !Ref AWS::NoValue
-      # Each queue has its own concurrency, so that retries never delay first attempts.
+      # Each queue has its own concurrency, so that retries cannot crowd out the bus's wake-ups.
       Events:
         Deliveries:
           Type: SQS

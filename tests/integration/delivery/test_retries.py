@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from standardwebhooks import Webhook
@@ -167,6 +168,33 @@ def test_replay_supersedes_what_a_later_event_overtook_unless_it_is_forced(
     assert (receiver.events, listed(runtime)) == ([clear], [])
     assert dead_letters.replay(runtime, ids([fire]), force=True).queued == ids([fire])
     assert receiver.wait_for(2) == [clear, fire]
+
+
+def test_no_fact_of_a_fire_only_trigger_supersedes_another(worker, receiver, runtime, monkeypatch):
+    trigger = SimpleNamespace(fire_only=True)
+    monkeypatch.setattr(runtime.store.triggers, "revision", lambda *_: trigger)
+    trades = Emitter(runtime, receiver.url)
+    receiver.answer = lambda request: 410
+    settled(runtime, refused := trades.fire())
+    receiver.answer = lambda request: 200
+    settled(runtime, later := trades.fire())
+    assert dead_letters.replay_all(runtime).queued == ids([refused])
+    assert receiver.wait_for(2) == [later, refused]
+
+
+def test_a_clock_that_is_set_back_stops_neither_a_paced_nor_a_paused_destination(
+    step, receiver, runtime, parts
+):
+    paced = Emitter(runtime, receiver.url, max_per_minute=60)
+    paused = Emitter(runtime, receiver.url)
+    parts.skip(3_600 * clock.SECOND)
+    receiver.answer = lambda request: (429, {"Retry-After": "1"})
+    paced.fire(1), paused.fire(1)
+    until(lambda: (step(), len(receiver.requests))[1] >= 2)
+    parts.skip(-3_600 * clock.SECOND)
+    receiver.answer = lambda request: 200
+    later = [paced.fire(2), paused.fire(2)]
+    until(lambda: (step(), all(each in receiver.events for each in later))[1])
 
 
 def test_a_replay_that_fails_again_is_listed_again_with_a_bounded_record(worker, receiver, runtime):

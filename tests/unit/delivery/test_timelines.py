@@ -1,9 +1,11 @@
 """One alert's decisions as time passes, with no store, socket or clock."""
 
+import pytest
+
 from fireclear import clock
 from fireclear.clock import DAY, SECOND
 from fireclear.delivery.decision import Send, Settle, Wait, decide
-from fireclear.delivery.flow import Result
+from fireclear.delivery.flow import Result, take_slots
 from fireclear.delivery.turn import Turn
 from fireclear.model import events
 from fireclear.model.destinations import Destination, DestinationSpec
@@ -148,6 +150,25 @@ def test_a_pause_that_has_ended_leaves_only_the_rest_of_retry_for():
     assert alert.outcomes == ["pending"]
     alert.look(101, 503)
     assert alert.outcomes == ["dead_lettered"]
+
+
+@pytest.mark.parametrize("down_for", [50, 3 * 86_400])
+def test_the_time_that_the_server_was_down_is_not_part_of_a_pause(down_for):
+    alert = Timeline(retry_for="15s")
+    alert.flow = Flow(paused_at=at(0), probe_at=at(3))
+    alert.add(1, "FIRE")
+    alert.flow, slots = take_slots(alert.flow, alert.destination, 1, at(down_for))
+    assert slots, "another alert is the probe"
+    assert alert.look(down_for + 1) == "due"
+    alert.look(down_for + 15)
+    assert alert.outcomes == ["dead_lettered"], "a pause that goes on does count"
+
+
+def test_a_late_probe_that_fails_has_the_rest_of_its_retry_for():
+    alert = Timeline(retry_for="15s")
+    alert.flow = Flow(paused_at=at(0), probe_at=at(3))
+    alert.add(1, "FIRE")
+    assert alert.look(500, 503) == "due"
 
 
 def test_a_run_ends_before_an_event_that_needs_a_decision_of_its_own():

@@ -17,7 +17,8 @@ from fireclear.store.store import Store
 SHARE = 100  # of one destination
 _URL_SHARE = 300  # of all the destinations with one URL, as when many triggers name one webhook
 _POOL = 600  # in all, except for...
-_RESERVE, _FIRST_FEW = 300, 10  # ...the first few of each URL, which others cannot crowd out
+# ...the first few of each URL, up to a larger total, and its first one, up to a far larger.
+_RESERVES = {10: 900, 1: 4_000}
 
 _DESTINATIONS_AT_ONCE = 100
 _COMMIT_LAG = SECOND  # an entry can appear this long after its mark; a sweep finds any later one
@@ -38,8 +39,8 @@ class Shares:
 
     def room(self, id: str, url: str) -> int:
         in_flight = self._by_url[url]
-        reserved = min(_FIRST_FEW - in_flight, _POOL + _RESERVE - self._total)
-        pooled = max(_POOL - self._total, reserved)
+        reserved = (min(few - in_flight, total - self._total) for few, total in _RESERVES.items())
+        pooled = max(_POOL - self._total, *reserved)
         return max(min(SHARE - self._by_id[id], _URL_SHARE - in_flight, pooled), 0)
 
 

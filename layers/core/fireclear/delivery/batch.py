@@ -58,18 +58,18 @@ class _Batch:
         self.rounds = Rounds(runtime, self._agenda)
         self._failed = False
 
-    async def work(self, loop: Loop, seconds: Micros) -> None:
+    async def work(self, loop: Loop, duration: Micros) -> None:
         began, starting, checked = self._now(), True, False
         self._failed = not await loop.round(starting, first=self._wake)
         while True:
-            starting = not self._failed and self._now() < began + seconds
+            starting = not self._failed and self._now() < began + duration
             if not (loop.in_flight or (not self._failed and self.rounds.has_work(starting))):
                 return
             await loop.wait(starting, _SLOW_AFTER)
             if not checked and self._now() >= began + _SLOW_AFTER:
                 checked = True
                 await loop.call(self._note_slow_destinations)
-            starting = not self._failed and self._now() < began + seconds
+            starting = not self._failed and self._now() < began + duration
             self._failed |= not await loop.round(starting)
 
     def _wake(self) -> None:
@@ -150,7 +150,7 @@ class _Batch:
         return None
 
     def _after_sweep(self) -> Micros | None:
-        self._store.dead_letters.count_format_1()
+        self._store.dead_letters.index_format_1()
         if self.rounds.releasing:
             return 0
         waits = [mute.until - self._now() for mute in self._store.mutes.active()]

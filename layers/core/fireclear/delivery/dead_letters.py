@@ -6,7 +6,8 @@ like any others. They stay listed until that ends, so an interrupted replay lose
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from fireclear import clock
@@ -23,7 +24,7 @@ MAX_REPLAY = 100  # events named in one request
 
 _EVENT_ID = re.compile(r"(\w{1,64})-(\d{1,18})", re.ASCII)
 _EVENTS_AT_ONCE = 10  # of 250 KB at most, in a transaction of 4 MB
-_PATIENCE = 10 * clock.SECOND  # API Gateway allows a request 30
+_TIME_LIMIT = 10 * clock.SECOND  # API Gateway allows a request 30
 
 
 class Replayed(NamedTuple):
@@ -66,7 +67,7 @@ def replay_all(
     force: bool = False,
     cursor: str | None = None,
 ) -> Replayed:
-    queued, superseded, deadline = [], [], runtime.now() + _PATIENCE
+    queued, superseded, deadline = [], [], runtime.now() + _TIME_LIMIT
     while True:
         items, cursor = runtime.store.dead_letters.page(
             source, _of(source, trigger_name), MAX_REPLAY, cursor
@@ -83,7 +84,14 @@ def _replay(runtime: Runtime, keys: Iterable[EventKey], force: bool) -> Replayed
     lines: defaultdict[str, list[EventKey]] = defaultdict(list)
     for key in sorted(set(keys)):
         lines[key[0]].append(key)
-    result, last = Replayed([], []), {}
+    result, last, revision = Replayed([], []), {}, cache(store.triggers.revision)
+
+    def is_forced(stored: StoredEvent) -> bool:
+        """A `fire_only` trigger's events are separate facts, so none supersedes another."""
+        it = stored.event
+        trigger = revision(it.source, it.trigger_name, stored.trigger_id, it.trigger_revision)
+        return force or bool(trigger and trigger.fire_only and it.event_type == "FIRE")
+
     while lines:
         turn = {alert_id: line[:_EVENTS_AT_ONCE] for alert_id, line in lines.items()}
         # The outboxes first: an event that is settled after they are read makes the write fail.
@@ -94,9 +102,9 @@ def _replay(runtime: Runtime, keys: Iterable[EventKey], force: bool) -> Replayed
             box = boxes[alert_id]
             found = [items[key] for key in line if key in items]
             plans.append((alert_id, box, [each for each in found if _replayable(each)]))
-        made = store.outboxes.write_each([_rewind(*plan, force, now) for plan in plans])
-        for (alert_id, box, deliveries), done in zip(plans, made, strict=True):
-            for each in deliveries if done else []:
+        made = store.outboxes.write_each([_rewind(*plan, is_forced, now) for plan in plans])
+        for (alert_id, box, events), done in zip(plans, made, strict=True):
+            for each in events if done else []:
                 late = each.record.replay == "ordered" and each.sequence < box.delivered
                 late &= not box.claimed  # then it is not known yet, and the worker will decide
                 (result.superseded if late else result.queued).append(each.event_id)
@@ -112,14 +120,18 @@ def _replay(runtime: Runtime, keys: Iterable[EventKey], force: bool) -> Replayed
 
 
 def _rewind(
-    alert_id: str, box: Outbox, deliveries: list[StoredEvent], force: bool, now: Micros
+    alert_id: str,
+    box: Outbox,
+    events: list[StoredEvent],
+    is_forced: Callable[[StoredEvent], bool],
+    now: Micros,
 ) -> OutboxChange:
     # One that is pending belongs to the alert's worker, which may be sending it now.
-    settled = [each for each in deliveries if not each.pending]
+    settled = [each for each in events if not each.pending]
     for each in settled:
         record = each.record
         record.outcome, record.failures = "pending", 0
-        record.replay = "forced" if force else "ordered"
+        record.replay = "forced" if is_forced(each) else "ordered"
         each.entry = each.entry_in("new", now)
         box.rewind = min(box.rewind or each.sequence, each.sequence)
         box.wanted = max(box.wanted, each.sequence)
@@ -127,9 +139,9 @@ def _rewind(
     return OutboxChange(alert_id, box, settled)
 
 
-def _replayable(delivery: StoredEvent) -> bool:
-    record = delivery.record
-    under_way = delivery.pending and record.replay is not None
+def _replayable(event: StoredEvent) -> bool:
+    record = event.record
+    under_way = event.pending and record.replay is not None
     return under_way or record.outcome in ("dead_lettered", "superseded")
 
 

@@ -90,7 +90,8 @@ def time_paused(event: StoredEvent, flow: Flow, now: Micros) -> Micros:
     """For how long the destination's latest pause has kept it past its time."""
     if not (flow.paused_at and event.entry and event.entry.line == "due"):
         return 0
-    return max((flow.resumed_at or now) - max(event.entry.mark, flow.paused_at), 0)
+    end = flow.resumed_at or min(now, flow.probe_at)  # a late probe is not the receiver's fault
+    return max(end - max(event.entry.mark, flow.paused_at), 0)
 
 
 def covering(event: StoredEvent, mutes: Sequence[Mute], now: Micros) -> Mute | None:

@@ -47,7 +47,10 @@ def take_slots(
     else:
         slots = [now] * wanted
     if slots and flow.paused:
-        flow = replace(flow, probe_at=now + PROBE_EVERY)
+        # The time by which a probe is late, as after a restart, must not use up `retry_for`.
+        late = now - flow.probe_at
+        began = flow.paused_at + late if late <= _MINUTE else now
+        flow = replace(flow, paused_at=began, probe_at=now + PROBE_EVERY)
     return flow, slots
 
 
@@ -65,7 +68,7 @@ def next_look(flow: Flow, destination: Destination | None, due: Micros, now: Mic
 
 
 def after(flow: Flow, destination: Destination, results: Iterable[Result]) -> Flow:
-    """The flow once these attempts, in the order in which they ended, are taken into account."""
+    """The flow once these attempts are taken into account, in this order."""
     for result in results:
         if result.attempt.error or flow.failing_since or flow.paused:
             flow = _after(flow, destination, result)

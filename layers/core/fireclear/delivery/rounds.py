@@ -20,7 +20,7 @@ from fireclear.errors import Busy, StoreError
 from fireclear.model.mutes import Mute
 from fireclear.runtime import Runtime
 from fireclear.store.backlog import BacklogEntry
-from fireclear.store.flows import Flow, Route
+from fireclear.store.flows import FURTHEST_AHEAD, Flow, Route
 from fireclear.store.outbox import OutboxChange
 
 log = logging.getLogger(__name__)
@@ -72,6 +72,7 @@ class Rounds:
     def _update_flow(self, claims: Sequence[Claim]) -> None:
         destination, seen = claims[-1].destination, claims[-1].flow
         results = [result for claim in claims for result in claim.results]
+        results.sort(key=lambda each: each.attempt.at + each.attempt.took)
         self.counts["failed_attempt"] += sum(bool(each.attempt.error) for each in results)
         known = seen, self._changed_flows.get(destination.id, seen)
         if all(flows.after(flow, destination, results) == flow for flow in known):
@@ -116,7 +117,7 @@ class Rounds:
         for id, keys in named.items():
             turn, box = alerts.woken[id], boxes[id]
             turn.open(box, [events[key] for key in keys if key in events])
-            if not box.claimed or now > box.until:
+            if not (box.claimed and now <= box.until <= now + FURTHEST_AHEAD):
                 alerts.open[id] = alerts.woken.pop(id)
         if alerts.woken:
             self._hand_over(list(alerts.woken.values()), mutes)

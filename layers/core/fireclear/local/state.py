@@ -19,8 +19,7 @@ from fireclear.store.store import Store
 log = logging.getLogger(__name__)
 
 SHARED_STACK = "fireclear-dev"  # names the resources on an emulator
-# Lambda drains a backlog by adding processors. One machine can only make fewer calls for it.
-_BATCH_SIZE = 50
+_BATCH_SIZE = 50  # of messages from an emulator, whose calls are slow
 _EXPIRY_SECONDS = 60
 
 

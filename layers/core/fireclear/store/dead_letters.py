@@ -46,8 +46,8 @@ class DeadLetters:
         count = partial(self._items.count, names=destinations)
         return sum(self._items.side_by_side(count, shards("dead_to")), Counter())
 
-    def count_format_1(self) -> None:
-        """Make some more of the dead letters that format 1 stored count, until all of them do."""
+    def index_format_1(self) -> None:
+        """Format 1 did not list dead letters by destination. Each call adds the next 500."""
         progress = self._items.get(_COUNTED) or {}
         if progress.get("done"):
             return

@@ -4,15 +4,18 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from fireclear.backends.table import Check, Item, ItemKey, Put
-from fireclear.clock import Micros
+from fireclear.clock import SECOND, Micros
 from fireclear.model.destinations import Destination
 from fireclear.retry import compare_and_swap
 from fireclear.store import destinations
 from fireclear.store.items import Items, keyed
 
 T = TypeVar("T")
+
+FURTHEST_AHEAD = 60 * SECOND  # no slot, probe or claim is ever planned this far from now
 
 
 class Flow(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -48,7 +51,7 @@ class Flows:
         return {
             id: Route(
                 destinations.from_item(items[destination]) if destination in items else None,
-                _flow(items.get(flow)),
+                self._flow(items.get(flow)),
             )
             for id, (destination, flow) in keys.items()
         }
@@ -58,7 +61,7 @@ class Flows:
 
         def attempt() -> tuple[Flow, T]:
             item = self._items.get(_key(id))
-            old, version = _flow(item), item["version"] if item else 0
+            old, version = self._flow(item), item["version"] if item else 0
             new, result = edit(old)
             if new != old:
                 body = msgspec.json.encode(new).decode()
@@ -71,11 +74,14 @@ class Flows:
 
     def probe_now(self, id: str) -> None:
         """If the destination is paused, let one webhook go at once to see whether it is back."""
-        self.change(id, lambda flow: (msgspec.structs.replace(flow, probe_at=0), None))
+        now = self._items.now()
+        self.change(id, lambda flow: (replace(flow, probe_at=min(flow.probe_at, now)), None))
 
-
-def _flow(item: Item | None) -> Flow:
-    return msgspec.json.decode(item["body"], type=Flow) if item else Flow()
+    def _flow(self, item: Item | None) -> Flow:
+        flow = msgspec.json.decode(item["body"], type=Flow) if item else Flow()
+        latest = max(flow.last_slot, flow.probe_at, flow.slow_until)
+        # Such a time is from a clock that has since been set back, and would stop all delivery.
+        return Flow() if latest > self._items.now() + FURTHEST_AHEAD else flow
 
 
 def _key(id: str) -> ItemKey:
