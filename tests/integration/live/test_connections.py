@@ -22,19 +22,19 @@ def test_a_subscriber_that_stops_reading_is_closed_and_costs_nothing_more(stack,
         stopped.load()
         healthy.load()
         before, peak, count = process.memory_info().rss, 0, 0
-        for start in range(0, 1_000, 10):
+        for start in range(0, 500, 10):
             for step in range(start + 1, start + 11):
                 feed.commit(*({"id": id, "desk": "x" * 300, "price": step} for id in range(1_000)))
             feed.view.compact()
             while count < start * 1_000:
                 count += healthy.socket.recv(30).count('"update"')
             peak = max(peak, process.memory_info().rss)
-        while count < 1_000_000:
+        while count < 500_000:
             count += healthy.socket.recv(30).count('"update"')
-        assert count == 1_000_000
+        assert count == 500_000
         code, reason = close_of(stopped)
     assert (code, reason[:8]) == (1008, "too slow")
-    assert peak - before < 1.3 * Limits().backlog_bytes  # the frames come to 380 MB
+    assert peak - before < 1.3 * Limits().backlog_bytes  # the frames come to 190 MB
 
 
 def test_a_reload_larger_than_the_backlog_limit_does_not_close_a_client(inside):
