@@ -12,6 +12,7 @@ import time
 from fireclear.local.state import offline
 from tests.benchmarks import (
     api,
+    backlogs,
     cold_start,
     command_line,
     cost,
@@ -36,6 +37,9 @@ BENCHMARKS = {
     "kill": restarts.after_a_kill,
     "latency": webhooks.latency,
     "storm": webhooks.storm,
+    "hanging": backlogs.hanging_receiver,
+    "mass-breach": backlogs.mass_breach,
+    "history": backlogs.long_history,
     "stream-task": webhooks.stream_task,
     "fan-out": live.fan_out,
     "filters": live.many_filters,

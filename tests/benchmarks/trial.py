@@ -7,12 +7,12 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from tests.benchmarks import feeds, servers
+from tests.benchmarks.light_receiver import LightReceiver
 from tests.benchmarks.oracle import Oracle
 from tests.benchmarks.orders import Orders
 from tests.benchmarks.usage import Usage
 from tests.support.emulator import emulator
 from tests.support.faulty_aws import FaultyAws
-from tests.support.receiver import Receiver
 from tests.support.waiting import until
 
 PATIENCE = 180  # seconds, after which an event counts as lost
@@ -24,7 +24,7 @@ def trial(triggers, peer=None, rows=10_000, width=7, source="materialize", proxi
     """Of fireclear, unless `peer` is a command. `proxied` runs it on AWS, behind `.aws`."""
     with ExitStack() as parts:
         enter, orders, aws = parts.enter_context, Orders(width), None
-        folder, receiver = Path(enter(tempfile.TemporaryDirectory())), enter(Receiver())
+        folder, receiver = Path(enter(tempfile.TemporaryDirectory())), enter(LightReceiver())
         feed = enter(feeds.feed(source, orders.columns, map(orders.calm, range(rows))))
         if peer:
             server = servers.Peer(folder, feed, receiver.url, peer)

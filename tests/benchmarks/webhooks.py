@@ -1,9 +1,11 @@
 """From a change to its event: one at a time, and in a storm."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 from fireclear.local import template
@@ -11,7 +13,7 @@ from fireclear.local.state import SHARED_STACK, offline
 from tests.benchmarks.oracle import Oracle
 from tests.benchmarks.report import Figure
 from tests.benchmarks.shapes import ladder, triggers
-from tests.benchmarks.trial import PATIENCE, trial
+from tests.benchmarks.trial import PATIENCE, timed, trial
 from tests.support.emulator import free_port
 from tests.support.waiting import until
 
@@ -28,27 +30,37 @@ def latency(options):
             return statistics.median(delays), max(delays)
 
     (median, worst), (peer, _) = options.both(measure)
-    note = f"the worst took {worst:.0f} ms"
-    yield Figure("change to webhook, idle: median", median, "ms", peer, note, at_most=25)
+    fsync = _fsync_milliseconds()  # the journal, the event and the claim take one each
+    note = f"the worst took {worst:.0f} ms; an fsync takes {fsync:.2f} ms"
+    target = peer and 2 * peer + 3 * fsync
+    yield Figure("change to webhook, idle: median", median, "ms", peer, note, at_most=target)
+
+
+def _fsync_milliseconds():
+    with tempfile.TemporaryFile(buffering=0) as file:
+
+        def commit():
+            file.write(bytes(4_096))
+            os.fsync(file.fileno())
+
+        return 1_000 * statistics.median(timed(commit) for _ in range(100))
 
 
 def storm(options):
-    keys = range(options.size(1_000))
-
-    def blow(running):
+    def blow(running, keys):
         timestamps = [running.planted(breach, keys) for breach in (True, False)]
         return running.start(timestamps).rate(2 * len(keys), running.settle())
 
     def measure(peer):
         with trial(triggers(ladder, 1), peer) as running:
-            return blow(running)
+            return blow(running, range(options.size(5_000)))
 
     (rate, note), (peer_rate, _) = options.both(measure)
-    yield Figure("storm, end to end", rate, "webhooks/s", peer_rate, note, times_peer=0.25)
+    yield Figure("storm, end to end", rate, "webhooks/s", peer_rate, note, times_peer=2)
 
     with trial(triggers(ladder, 1), proxied=True) as running:  # apart, as counting takes time
         running.aws.asked.clear()
-        blow(running)
+        blow(running, keys := range(options.size(1_000)))
         running.flip()  # by now the storm's deliveries are recorded
         each = {name: count / 2 / len(keys) for name, count in running.aws.asked.most_common()}
     note = ", ".join(f"{name} {count:.2f}" for name, count in each.items() if count >= 0.005)
