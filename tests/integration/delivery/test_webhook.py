@@ -166,3 +166,44 @@ def test_a_refusal_has_only_the_services_own_code(post, fields, status, reply, c
         result = post(url, **fields)
     assert result.attempt.error == f"the receiver answered {status}{code}"
     assert result.permanent == permanent
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n",
+        b"HTTP/1.1 204\ncontent-length: 0\n\n",
+        b"HTTP/1.0 204 OK\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut",
+        b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\nHTTP/1.1 500 Spare\r\n\r\n",
+    ],
+)
+def test_replies_of_every_shape_are_understood(post, reply):
+    with replying(reply) as url:
+        assert post(url).attempt.error is None
+
+
+def test_a_reply_to_no_request_is_not_taken_for_the_next_ones(post):
+    accepted = b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n"
+    with replying(accepted * 2, accepted, pause=0.01) as url:  # on its first connection only
+        assert [post(url, seconds=0.3).attempt.status for _ in range(2)] == [200, None]
+
+
+def test_a_status_counts_even_if_the_body_never_ends(post):
+    with replying(b"HTTP/1.1 200 OK\r\n\r\n", b"x", pause=0.05) as url:
+        assert post(url, seconds=0.3).attempt.error is None
+
+
+def test_a_name_server_that_hangs_takes_one_thread_and_times_out():
+    asked, release = [], threading.Event()
+    transport = Transport(LOOPBACK, lambda host: asked.append(host) or (release.wait(30) and []))
+    destination = Destination.new(DestinationSpec(url="https://hooks.test/"))
+
+    async def post_many():
+        sender = Sender(transport, 0.2, clock.now)
+        return await asyncio.gather(*(sender.post(destination, ("a", n), b"") for n in range(50)))
+
+    assert all(result.timed_out for result in asyncio.run(post_many()))
+    release.set()
+    assert asked == ["hooks.test"]

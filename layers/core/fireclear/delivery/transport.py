@@ -1,31 +1,36 @@
-"""Sends one POST through the address guard, within a deadline. No proxy, redirect or cookie."""
+"""Sends one request through the address guard, within a deadline. No proxy, redirect or cookie."""
 
 import asyncio
+import os
 import socket
 import ssl
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from ipaddress import ip_address
+from typing import NamedTuple
 
-import aiohttp
 import httpx
-from aiohttp.abc import AbstractResolver, ResolveResult
-from yarl import URL
 
 from fireclear.delivery import guard
+from fireclear.delivery.connection import Connection, Response
 
-_MAX_REPLY_BYTES = 64_000  # past this, closing the connection is cheaper than reading on
-_IDLE_SECONDS = 30
+_MAX_IDLE, _IDLE_SECONDS = 300, 30
 
 # getaddrinfo has no timeout, so it must not take the threads that the store's calls need.
-_lookups = ThreadPoolExecutor(32, thread_name_prefix="resolve")
+_resolvers = ThreadPoolExecutor(32, thread_name_prefix="resolve")
 
 
-class Response(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes  # as much of it as came in time
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+class Unanswered(Exception):
+    """Its text names no path or header."""
 
 
 def resolve(host: str) -> list[str]:
@@ -38,7 +43,7 @@ def _trusted() -> ssl.SSLContext:
 
 
 class Transport:
-    """For one event loop. A connection is reused only for its scheme, host and port."""
+    """For one event loop. A connection is reused only for its own origin."""
 
     def __init__(
         self,
@@ -49,83 +54,94 @@ class Transport:
     ) -> None:
         self._ranges, self._resolve = allowed_ranges, resolve
         self._new_socket, self._trusted = new_socket, trusted
-        self._sessions: dict[str, aiohttp.ClientSession] = {}  # by scheme, which the guard needs
+        self._idle: dict[Connection, tuple[Origin, float]] = {}  # and since when; oldest first
+        self._lookups: dict[str, Future[list[str]]] = {}  # under way, by host
 
-    async def post(
-        self, url: URL, headers: Mapping[str, str], body: bytes, seconds: float
-    ) -> Response:
-        """Raises Invalid if the guard refuses the address, TimeoutError, or a ClientError."""
-        session = self._sessions.get(url.scheme) or self._session(url.scheme)
-        reply, content = None, b""
+    async def send(self, origin: Origin, request: bytes, seconds: float) -> Response:
+        """Raises Invalid if the guard refuses the address, TimeoutError, or Unanswered."""
         await asyncio.sleep(0)  # to notice kept connections that closed while the loop was busy
+        connection = self._take(origin)
         try:
             async with asyncio.timeout(seconds):
-                reply = await session.post(url, headers=headers, data=body, allow_redirects=False)
-                while not reply.content.at_eof() and len(content) < _MAX_REPLY_BYTES:
-                    content += await reply.content.read(_MAX_REPLY_BYTES - len(content))
-        except (TimeoutError, aiohttp.ClientError):
-            if reply is None:  # otherwise the status is the answer, whatever became of the body
+                connection = connection or await self._connect(origin, seconds)
+                await connection.send(request)
+        except TimeoutError:
+            if not (connection and connection.response):
                 raise
         finally:
-            if reply is not None:
-                reply.release()
-        return Response(reply.status, reply.headers, content)
+            if connection:
+                self._put_back(origin, connection)
+        assert connection
+        if response := connection.response:
+            return response
+        raise Unanswered("the connection ended without a valid HTTP reply")
 
     async def close(self) -> None:
-        while self._sessions:
-            await self._sessions.popitem()[1].close()
+        while self._idle:
+            self._idle.popitem()[0].close()
+        await asyncio.sleep(0)  # the loop closes the sockets
 
-    def _session(self, scheme: str) -> aiohttp.ClientSession:
-        check = partial(guard.check_address, scheme=scheme, ranges=self._ranges)
+    def _take(self, origin: Origin) -> Connection | None:
+        while found := next(
+            (it for it in reversed(self._idle) if self._idle[it][0] == origin), None
+        ):
+            if time.monotonic() < self._idle.pop(found)[1] + _IDLE_SECONDS and found.is_idle:
+                return found
+            found.close()
+        return None
 
-        def checked_socket(found: Any) -> socket.socket:
-            # An address that is written in the URL does not pass through the resolver.
-            family, *_, (address, *_) = found
-            check(address)
-            return self._new_socket(family)
+    def _put_back(self, origin: Origin, connection: Connection) -> None:
+        if not connection.is_idle:
+            connection.close()
+            return
+        self._idle[connection] = origin, time.monotonic()
+        if len(self._idle) > _MAX_IDLE:
+            del self._idle[oldest := next(iter(self._idle))]
+            oldest.close()
 
-        connector = aiohttp.TCPConnector(
-            resolver=_CheckingResolver(self._resolve, check),
-            ttl_dns_cache=1,  # so that connections which open together share one lookup
-            socket_factory=checked_socket,
-            ssl=self._trusted() if scheme == "https" else True,
-            limit=0,  # the loop bounds what is in flight
-            keepalive_timeout=_IDLE_SECONDS,
-        )
-        self._sessions[scheme] = aiohttp.ClientSession(
-            connector=connector,
-            timeout=aiohttp.ClientTimeout(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=["Accept", "Accept-Encoding"],
-            auto_decompress=False,
-            max_field_size=_MAX_REPLY_BYTES,
-        )
-        return self._sessions[scheme]
-
-
-class _CheckingResolver(AbstractResolver):
-    """Every address of a host must pass. One of those is dialled, and TLS still sees the name."""
-
-    def __init__(self, resolve: Callable[[str], list[str]], check: Callable[[str], None]) -> None:
-        self._resolve, self._check = resolve, check
-
-    async def resolve(
-        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
-    ) -> list[ResolveResult]:
-        addresses = await asyncio.get_running_loop().run_in_executor(_lookups, self._resolve, host)
+    async def _connect(self, origin: Origin, seconds: float) -> Connection:
+        """Resolve once, check every address, and dial a checked one. TLS still sees the name."""
+        *others, last = addresses = await self._addresses(origin.host)
         for address in addresses:
-            self._check(address)
-        return [
-            ResolveResult(
-                hostname=host,
-                host=address,
-                port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
-                proto=0,
-                flags=socket.AI_NUMERICHOST,
-            )
-            for address in addresses
-        ]
+            guard.check_address(address, origin.scheme, self._ranges)
+        for address in others:
+            with suppress(OSError):  # which includes a timeout
+                async with asyncio.timeout(seconds / 3):
+                    return await self._dial(origin, address)
+        try:
+            return await self._dial(origin, last)
+        except OSError as error:
+            plain = error.errno and not isinstance(error, ssl.SSLError)
+            why = os.strerror(error.errno or 0) if plain else str(error) or "it was closed"
+            raise Unanswered(f"could not connect: {why}"[:300]) from None
 
-    async def close(self) -> None:
-        """It holds nothing."""
+    async def _addresses(self, host: str) -> list[str]:
+        with suppress(ValueError):
+            return [str(ip_address(host))]
+        # Connections share a lookup, or one name server that hangs would take every thread.
+        self._lookups = {name: each for name, each in self._lookups.items() if not each.done()}
+        if host not in self._lookups:
+            self._lookups[host] = _resolvers.submit(self._resolve, host)
+        try:
+            return await asyncio.shield(asyncio.wrap_future(self._lookups[host]))
+        except (OSError, UnicodeError):
+            raise Unanswered("could not connect: the host's name did not resolve") from None
+
+    async def _dial(self, origin: Origin, address: str) -> Connection:
+        loop, is_tls = asyncio.get_running_loop(), origin.scheme == "https"
+        stream = self._new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        try:
+            stream.setblocking(False)
+            with suppress(OSError):
+                stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            await loop.sock_connect(stream, (address, origin.port))
+        except BaseException:
+            stream.close()
+            raise
+        _, connection = await loop.create_connection(
+            Connection,
+            sock=stream,
+            ssl=self._trusted() if is_tls else None,
+            server_hostname=origin.host if is_tls else None,
+        )
+        return connection

@@ -1,23 +1,21 @@
 """One signed attempt at a webhook. A receiver's failure is a value, and it names no secret."""
 
 import base64
-import os
-import ssl
 from contextlib import suppress
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-import aiohttp
 import httpx
 from standardwebhooks import Webhook
-from yarl import URL
 
 from fireclear import clock
 from fireclear.clock import Clock, Micros
 from fireclear.delivery import formats
+from fireclear.delivery.connection import Response
 from fireclear.delivery.flow import Result
-from fireclear.delivery.transport import Response, Transport
+from fireclear.delivery.transport import Origin, Transport, Unanswered
 from fireclear.errors import Invalid
 from fireclear.model import events
 from fireclear.model.destinations import Destination
@@ -34,18 +32,16 @@ class Sender(NamedTuple):
     async def post(self, destination: Destination, event: EventKey, body: bytes) -> Result:
         start, timed_out = self.now(), False
         try:
-            url, headers = _request(destination, events.event_id(*event), body, start)
-            response = await self.transport.post(url, headers, body, self.seconds)
+            origin, request = _request(destination, events.event_id(*event), body, start)
+            response = await self.transport.send(origin, request, self.seconds)
         except TimeoutError:
             error, timed_out = f"no answer within {self.seconds:g} s", True
         except Invalid as refusal:
             error = f"not sent: {refusal}"
-        except aiohttp.ClientConnectorError as failure:
-            error = f"could not connect: {_why(failure)}"[:300]
-        except (httpx.InvalidURL, ValueError):
+        except (httpx.InvalidURL, UnicodeError):
             error = "not sent: the URL is not valid"
-        except (aiohttp.ClientError, OSError):  # their text can quote the request
-            error = "the connection ended without a valid HTTP reply"
+        except Unanswered as failure:
+            error = str(failure)
         else:
             return _answered(destination, event[0], response, start, self.now())
         return Result(event[0], Attempt(start, self.now() - start, None, error), 0, timed_out)
@@ -65,46 +61,45 @@ def _answered(
     return Result(
         alert_id,
         Attempt(start, end - start, status, error),
-        retry_after=_retry_after(response.headers.get("retry-after", ""), end),
+        retry_after=_retry_after(response.retry_after, end),
         permanent=formats.is_permanent(destination, status),
     )
 
 
 def _request(
     destination: Destination, event_id: str, body: bytes, now: Micros
-) -> tuple[URL, dict[str, str]]:
-    url, login = _parsed(destination.endpoint)
-    moment, text = clock.to_datetime(now - now % clock.SECOND), body.decode()
+) -> tuple[Origin, bytes]:
+    origin, start = _start(destination.endpoint, *destination.headers.items())
+    second, text = now // clock.SECOND, body.decode()
     secrets = destination.signing_secrets(now)
-    headers = {"user-agent": "fireclear"}
-    if login:
-        headers["authorization"] = login
-    for name, value in destination.headers.items():
-        headers[name.lower()] = value
-    return url, headers | {
-        "content-type": "application/json",
-        "webhook-id": event_id,
-        "webhook-timestamp": str(now // clock.SECOND),
-        "webhook-signature": " ".join([_signer(s).sign(event_id, moment, text) for s in secrets]),
-    }
+    signatures = [_signer(secret).sign(event_id, _moment(second), text) for secret in secrets]
+    head = (
+        f"{start}content-type: application/json\r\n"
+        f"content-length: {len(body)}\r\n"
+        f"webhook-id: {event_id}\r\n"
+        f"webhook-timestamp: {second}\r\n"
+        f"webhook-signature: {' '.join(signatures)}\r\n\r\n"
+    )
+    return origin, head.encode("ascii") + body
 
 
-@lru_cache(maxsize=256)
-def _parsed(endpoint: str) -> tuple[URL, str | None]:
-    """The URL as the guard read it when it was saved, and apart from it its login."""
+@lru_cache(maxsize=1_024)
+def _start(endpoint: str, *own_headers: tuple[str, str]) -> tuple[Origin, str]:
+    """What all of a destination's requests begin with. Its headers were checked when saved."""
     url = httpx.URL(endpoint)
-    login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
-    bare = URL(str(url.copy_with(userinfo=b"", fragment=None)), encoded=True)
-    return bare, f"Basic {login}" if url.userinfo else None
+    headers = {"host": url.netloc.decode(), "user-agent": "fireclear"}
+    if url.userinfo:
+        login = base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
+        headers["authorization"] = f"Basic {login}"
+    headers |= {name.lower(): value for name, value in own_headers}
+    lines = [f"POST {url.raw_path.decode()} HTTP/1.1", *map(": ".join, headers.items()), ""]
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return Origin(url.scheme, url.raw_host.decode(), port), "\r\n".join(lines)
 
 
-def _why(failure: aiohttp.ClientConnectorError) -> str:
-    if isinstance(failure, aiohttp.ClientConnectorDNSError):
-        return "the host's name did not resolve"
-    cause = failure.__cause__
-    if isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError) and cause.errno:
-        return os.strerror(cause.errno)
-    return str(cause)
+@lru_cache(maxsize=1)
+def _moment(second: int) -> datetime:
+    return clock.to_datetime(second * clock.SECOND)
 
 
 def _retry_after(text: str, now: Micros) -> Micros:

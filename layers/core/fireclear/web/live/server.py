@@ -66,6 +66,7 @@ async def serve(app: ASGIApp, sock: socket.socket, stop: asyncio.Event) -> None:
         app,
         interface="asgi3",
         lifespan="off",
+        http="h11",  # httptools is installed for webhooks, and has no limit on headers
         ws=cast(type[asyncio.Protocol], upgrade),
         log_config=None,
         log_level="warning",
