@@ -35,6 +35,15 @@ def items(parts):
     return Items(parts.backend.table, 90, parts.now)
 
 
+@pytest.mark.parametrize("key", [("a", 'é "1"\\'), ("🔥", "\t")])
+def test_a_put_over_an_item_moves_it_in_the_index(table, key):
+    for partition in "x", "x", "y", None:
+        table.write([Put(keyed(key, by_source=partition, place=partition and "1"))])
+        assert table.get(key).get("by_source") == partition
+        listed = [name for name in "xy" if list(table.query(name, index="by_source"))]
+        assert listed == ([partition] if partition else [])
+
+
 def test_a_count_is_of_a_range_of_one_partition(table, items):
     keys = [("a", f"{name}#{n}") for name, many in [("x", 120), ("y", 3)] for n in range(many)]
     items.write_each([Write([Put(keyed(key))]) for key in [*keys, ("b", "x#1")]])

@@ -5,6 +5,7 @@ from fireclear.backends.table import Update
 from fireclear.engine.transitions import State
 from fireclear.settings import Settings
 from fireclear.store import history
+from fireclear.store.alerts import Counts
 from fireclear.store.journal_entries import AlertState, StateChange
 from fireclear.store.store import Store
 
@@ -30,8 +31,8 @@ def test_a_stale_task_neither_reopens_an_alert_nor_rewrites_its_events(store, ta
 
 
 def test_a_stale_count_does_not_hold_back_the_others(store):
-    store.alerts.save_counts("prices", 2, {"a": 0})
-    store.alerts.save_counts("prices", 1, {"a": 5, "b": 7})
+    store.alerts.save_counts("prices", Counts(2, {"a": 0}))
+    store.alerts.save_counts("prices", Counts(1, {"a": 5, "b": 7}))
     assert store.alerts.counts("prices", "abc") == {"a": 0, "b": 7, "c": 0}
 
 

@@ -65,7 +65,7 @@ async def test_no_fault_erases_another(stack, prices):
 async def test_only_a_permanent_error_is_down_and_neither_loses_an_event(
     stack, prices, store, error, status, text
 ):
-    with failing(store.alerts, "save_counts", error):
+    with failing(store.alerts, "record", error):
         stack.database.set("prices", 1, 200)
         await eventually(lambda: (prices.status.status, prices.status.error) == (status, text))
         stack.database.set("prices", 1, 0)

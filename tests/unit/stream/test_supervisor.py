@@ -87,7 +87,7 @@ async def test_edits_while_publishing_is_slow_touch_no_other_source(stack, store
     for name in "edited", "other":
         stack.save(name)
         stack.trigger(name)
-    publishing, may_publish, save = threading.Event(), threading.Event(), store.alerts.save_counts
+    publishing, may_publish, save = threading.Event(), threading.Event(), store.alerts.record
 
     def slowly(source, *rest):
         if source == "edited":
@@ -98,7 +98,7 @@ async def test_edits_while_publishing_is_slow_touch_no_other_source(stack, store
     async with stack.running():
         await stack.armed("edited")
         await stack.armed("other")
-        monkeypatch.setattr(store.alerts, "save_counts", slowly)
+        monkeypatch.setattr(store.alerts, "record", slowly)
         runner = stack.runners["edited"]
         stack.database.set("edited", 1, 200)
         await eventually(publishing.is_set)

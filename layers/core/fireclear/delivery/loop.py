@@ -27,7 +27,7 @@ class Loop:
         self._finished: list[Claim] = []
         self._stirred = asyncio.Event()
         # How long a result waits for others, so that one write records them all.
-        self._linger = 0.002 if self._is_local else 0.1
+        self._linger = 0.005 if self._is_local else 0.1
 
     @property
     def in_flight(self) -> bool:

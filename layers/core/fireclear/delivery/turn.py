@@ -6,9 +6,11 @@ swept, so the alert is found again whenever the worker dies.
 
 import logging
 from collections.abc import Mapping, Sequence
-from copy import copy
-from secrets import token_hex
+from itertools import count
+from secrets import randbits
 from typing import Literal
+
+from msgspec.structs import replace
 
 from fireclear.clock import Micros
 from fireclear.delivery import decision, retries
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 _MOST_CHANGES, _MOST_BYTES, _MOST_STALE = 20, 1_500_000, 10
 
 _UNREAD = Outbox()
+_stamps = count(randbits(96))  # so no two processes give the same
 
 # Whether the alert may ask its destination for a slot: if it has waited in line, if there is no
 # line, or not until it has been in line.
@@ -66,7 +69,7 @@ class Turn:
 
     def open(self, outbox: Outbox, events: Sequence[StoredEvent]) -> None:
         """The named events must have been read after the outbox, whose version then covers them."""
-        self.stored, self.outbox = outbox, copy(outbox)
+        self.stored, self.outbox = outbox, replace(outbox)
         box, self.read_through = self.outbox, outbox.settled
         for event in events:
             if event.pending:
@@ -178,7 +181,7 @@ class Turn:
         first, box = self.ahead[0], self.outbox
         if not first.entry or first.entry.line not in ("new", "due"):
             self._change(first, first.entry_in("due", now))
-        self.run, self._unclaimed = self.ahead[:events], copy(box)
+        self.run, self._unclaimed = self.ahead[:events], replace(box)
         # If we never report back, whoever comes next must assume that all of these arrived.
         last = self.run[-1].sequence
         box.tried, box.delivered = max(box.tried, last), max(box.delivered, last)
@@ -209,7 +212,7 @@ class Turn:
         """What is to be stored, if anything."""
         if not (self._changed or self._stale or self.outbox != self.stored):
             return None
-        self.outbox.version, self.outbox.stamp = self.stored.version + 1, token_hex(8)
+        self.outbox.version, self.outbox.stamp = self.stored.version + 1, f"{next(_stamps):x}"
         stale = list(self._stale)[:_MOST_STALE]
         return OutboxChange(self.alert_id, self.outbox, list(self._changed.values()), stale)
 
@@ -218,7 +221,7 @@ class Turn:
         settled = [event for event in self._changed.values() if not event.pending]
         for event in self._changed.values():
             event.stored_entry = event.entry
-        self.stored, self._changed, self._stale, self._bytes = copy(self.outbox), {}, set(), 0
+        self.stored, self._changed, self._stale, self._bytes = replace(self.outbox), {}, set(), 0
         return settled
 
     def merge(self, latest: Outbox) -> None:

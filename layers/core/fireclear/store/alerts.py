@@ -13,6 +13,7 @@ import msgspec
 from fireclear.backends.table import HIGHEST, LOWEST, Action, Check, Item, ItemKey, Put
 from fireclear.chunks import chunks
 from fireclear.clock import Micros
+from fireclear.errors import Refused
 from fireclear.model.events import Shown
 from fireclear.retry import compare_and_swap
 from fireclear.store import history
@@ -22,6 +23,11 @@ from fireclear.store.journal_entries import StateChange
 _TOMBSTONE_DAYS = 90  # far longer than any delivery, mute or dead letter can wait
 
 Run = list[StateChange]  # changes of one alert, in order
+
+
+class Counts(NamedTuple):
+    entry: int  # of the journal, as of which they are right
+    open_alerts: Mapping[str, int]  # by trigger id
 
 
 class OpenAlert(NamedTuple):
@@ -40,7 +46,10 @@ class Alerts:
         """Batches for `record`. Those of one lane go in turn, and lanes can go side by side."""
         batch: list[StateChange] = []
         max_actions, actions, size = self._items.max_actions, 0, 0
-        for run in _runs(changes).values():
+        runs = _runs(changes)
+        # In the order of their keys, the many alerts of a storm share the pages of a local index.
+        many = self._items.is_local and len(runs) > max_actions
+        for run in map(runs.pop, sorted(runs) if many else list(runs)):
             sizes = [len(change.body) + len(change.record.shown) + 1 for change in run]
             most = min((max_actions - 1) // 2, MAX_BYTES // max(sizes))
             if len(run) > most:
@@ -55,9 +64,14 @@ class Alerts:
         if batch:
             yield [batch]
 
-    def record(self, source: str, batch: Sequence[StateChange]) -> None:
-        """Write alerts, events and backlog entries in one transaction, but none of them twice."""
-        runs = _runs(batch)
+    def record(
+        self, source: str, batch: Sequence[StateChange], counts: Counts | None = None
+    ) -> None:
+        """Write alerts, events and backlog entries in one transaction, but none of them twice.
+
+        `counts` share it if they fit.
+        """
+        runs = {_key(alert_id): run for alert_id, run in _runs(batch).items()}
 
         def attempt() -> None:
             stored = self._items.get_many(runs)
@@ -65,7 +79,10 @@ class Alerts:
             # Each alert is a microsecond after the last, so that the backlog keeps their order.
             for now, (key, run) in enumerate(runs.items(), self._items.now()):
                 actions += self._writes(source, run, stored.get(key, {}), now)
-            self._items.write(*actions)
+            size = sum(len(change.body) + len(change.record.shown) for change in batch)
+            writes = [Write(actions, size), *(self._counting(source, counts) if counts else ())]
+            if not self._items.write_each(writes)[0]:
+                raise Refused([])
 
         compare_and_swap(attempt)
 
@@ -105,15 +122,15 @@ class Alerts:
         items, following = self._items.page(partitions, limit, cursor, low, high, index="by_source")
         return [_open_alert(item) for item in items if "shown" in item], following
 
-    def save_counts(self, source: str, entry: int, open_alerts: Mapping[str, int]) -> None:
-        """The counts as of that entry of the journal, by trigger id."""
+    def save_counts(self, source: str, counts: Counts) -> None:
+        self._items.write_each(list(self._counting(source, counts)))
 
-        def write(trigger_id: str, count: int) -> Write:
+    def _counting(self, source: str, counts: Counts) -> Iterator[Write]:
+        entry = counts.entry
+        for trigger_id, count in counts.open_alerts.items():
             expires = None if count else self._items.expiry(_TOMBSTONE_DAYS)
             item = keyed(_count_key(source, trigger_id), count=count, entry=entry, expires=expires)
-            return Write([Put(item, [Check("entry", "<=", entry, or_missing=True)])])
-
-        self._items.write_each(list(map(write, open_alerts, open_alerts.values())))
+            yield Write([Put(item, [Check("entry", "<=", entry, or_missing=True)])])
 
     def counts(self, source: str, trigger_ids: Iterable[str]) -> dict[str, int]:
         keys = {trigger_id: _count_key(source, trigger_id) for trigger_id in trigger_ids}
@@ -121,11 +138,11 @@ class Alerts:
         return {trigger_id: items.get(key, {}).get("count", 0) for trigger_id, key in keys.items()}
 
 
-def _runs(changes: Iterable[StateChange]) -> dict[ItemKey, Run]:
-    runs: defaultdict[ItemKey, Run] = defaultdict(list)
+def _runs(changes: Iterable[StateChange]) -> dict[str, Run]:
+    runs: defaultdict[str, Run] = defaultdict(list)
     for change in changes:
         if change.sequence:
-            runs[_key(change.record.alert_id)].append(change)
+            runs[change.record.alert_id].append(change)
     return runs
 
 

@@ -175,8 +175,8 @@ def _transactions(writes: Sequence[Write], max_actions: int) -> Iterator[list[in
 
 def _stamped(action: Action) -> Action:
     if isinstance(action, Put):
-        return Put(action.item | {"v": FORMAT}, action.when)
-    if isinstance(action, Update):
+        action.item["v"] = FORMAT  # in place, as this is done several times for each event
+    elif isinstance(action, Update):
         return action._replace(set=action.set | {"v": FORMAT})
     return action
 

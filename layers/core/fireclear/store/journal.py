@@ -108,7 +108,8 @@ class Journal:
             self._items.delete_many([(partition, item["sk"]) for item in old])
 
     def _parts(self, number: int, entry: Entry) -> Iterator[Item]:
-        packed = zlib.compress(msgspec.msgpack.encode(entry), 1)
+        packer = zlib.compressobj(1)
+        packed = b"".join(map(packer.compress, _pieces(entry))) + packer.flush()
         for part, start in enumerate(range(0, len(packed), _PART_BYTES)):
             key = self._key(number, part, self._epoch)
             yield keyed(key, body=packed[start : start + _PART_BYTES])
@@ -132,3 +133,16 @@ def _read_head(items: Items, source: str) -> Head:
 
 def _head_key(source: str) -> ItemKey:
     return f"head#{source}", "head"
+
+
+def _pieces(entry: Entry) -> Iterator[bytes]:
+    """Its MessagePack. Made whole, a storm's would take as much memory again, and stop the loop."""
+    encode, fields = msgspec.msgpack.encode, msgspec.structs.asdict(entry)
+    yield b"\xde" + len(fields).to_bytes(2)  # the start of a map
+    for name, value in fields.items():
+        yield encode(name)
+        if isinstance(value, list):
+            yield b"\xdd" + len(value).to_bytes(4)  # the start of an array
+            yield from (b"".join(map(encode, some)) for some in chunks(value, 1_000))
+        else:
+            yield encode(value)

@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Iterator
 from functools import partial
 
+from fireclear.store.alerts import Counts
 from fireclear.store.journal_entries import Entry, StateChange
 from fireclear.store.store import Store
 from fireclear.stream.retry import Report, with_retries
 
 _SIDE_BY_SIDE = 24
+_MANY_CHANGES = 10_000
 
 
 async def publish(store: Store, source: str, number: int, entry: Entry, report: Report) -> None:
     """Safe to do again, and for two tasks at once."""
 
-    def send(batch: list[StateChange]) -> None:
-        store.alerts.record(source, batch)
+    def send(batch: list[StateChange], counts: Counts | None = None) -> None:
+        store.alerts.record(source, batch, counts)
         store.wake_ups.publish(
             (change.event_type, change.body) for change in batch if change.event_type
         )
@@ -25,9 +27,15 @@ async def publish(store: Store, source: str, number: int, entry: Entry, report: 
             for batch in lane:
                 await with_retries(partial(send, batch), report)
 
-    lanes = list(store.alerts.lanes(entry.changes))
+    planned = store.alerts.lanes(entry.changes)
+    is_large = len(entry.changes) > _MANY_CHANGES  # planning it would stop the other sources
+    lanes = await asyncio.to_thread(list, planned) if is_large else list(planned)
+    counts = Counts(number, entry.open_alerts)
+    if [len(lane) for lane in lanes] == [1]:  # one write, so that delivery's does not wait for more
+        await with_retries(partial(send, lanes[0][0], counts), report)
+        return
     unclaimed = iter(lanes)
     async with asyncio.TaskGroup() as workers:
         for _ in lanes[: 1 if store.is_local else _SIDE_BY_SIDE]:
             workers.create_task(work(unclaimed))
-    await with_retries(partial(store.alerts.save_counts, source, number, entry.open_alerts), report)
+    await with_retries(partial(store.alerts.save_counts, source, counts), report)

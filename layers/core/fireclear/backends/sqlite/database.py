@@ -58,6 +58,8 @@ class Database:
         self._writer.executescript(_SCHEMA)
         if not self._writer.execute("PRAGMA user_version").fetchone()[0]:
             self._writer.execute(f"PRAGMA user_version = {FORMAT}")
+        # A checkpoint copies each page once, however often the log has rewritten it.
+        self._writer.execute("PRAGMA wal_autocheckpoint = 8000")
         self._writer.execute("PRAGMA busy_timeout = 0")  # see `_begin`
         self._writing = threading.Lock()
         self._waiting: deque[tuple[Callable[[sqlite3.Connection], Any], Future[Any]]] = deque()

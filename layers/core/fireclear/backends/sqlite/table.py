@@ -3,7 +3,7 @@
 import operator
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -21,12 +21,21 @@ from fireclear.backends.table import (
     Put,
     Update,
 )
-from fireclear.chunks import chunks
 from fireclear.errors import Refused, StoreError
 
 _COLUMNS = "pk", "sk", "by_source", "by_trigger", "place", "expires"
 _COMPARISONS = {"=": operator.eq, "<=": operator.le, ">=": operator.ge}
 _PAGE_SIZE = 500
+_GET = """
+    SELECT item FROM json_each(?) AS wanted CROSS JOIN items
+    ON pk = json_extract(wanted.value, '$[0]') AND sk = json_extract(wanted.value, '$[1]')
+"""
+_UPSERT = "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (pk, sk) DO UPDATE SET"
+_PUT = f"{_UPSERT} (by_source, by_trigger, place, expires, item) = (?3, ?4, ?5, ?6, ?7)"
+# Setting a column rewrites a page of its index even if its value stays, as an event's place does.
+_PUT_IN_PLACE = (
+    f"{_UPSERT} expires = ?6, item = ?7 WHERE (by_source, by_trigger, place) IS (?3, ?4, ?5)"
+)
 _DELETE = "DELETE FROM items WHERE pk = ? AND sk = ?"
 
 _decode = msgspec.msgpack.Decoder(Item).decode
@@ -79,10 +88,34 @@ class SqliteTable:
         return int(self._database.read(query, (partition, low, high))[0][0])
 
     def write(self, actions: Sequence[Action]) -> None:
-        if len({action.key for action in actions}) < len(actions):
+        keys = [action.key for action in actions]
+        if len(set(keys)) < len(keys):
             raise StoreError("two writes of one transaction have the same key")
+        # All that can be is worked out before the lock is taken, as another process may want it.
+        puts = [_row(each.item) for each in actions if type(each) is Put and not each.when]
+        guarded = [_row(each.item) for each in actions if type(each) is Put and each.when]
+        deletes = [each.key for each in actions if type(each) is Delete]
+        reading = [(n, each) for n, each in enumerate(actions) if each.when or type(each) is Update]
+
+        def change(connection: sqlite3.Connection) -> None:
+            stored = _select(partial(_all, connection), [keys[n] for n, _ in reading])
+            refused, updates = [], []
+            for n, action in reading:
+                item = stored.get(keys[n], {})
+                for check in action.when:
+                    if not _holds(check, item):
+                        refused.append(n)
+                        break
+                if type(action) is Update:
+                    updates.append(_row(_updated(item, action)))
+            if refused:
+                raise Refused(refused)
+            moved = connection.executemany(_PUT_IN_PLACE, puts).rowcount < len(puts)
+            connection.executemany(_PUT, (puts if moved else []) + guarded + updates)
+            connection.executemany(_DELETE, deletes)
+
         if actions:
-            self._database.write(lambda connection: _write(connection, actions))
+            self._database.write(change)
 
     def delete_many(self, keys: Iterable[ItemKey]) -> None:
         if listed := list(keys):
@@ -92,32 +125,14 @@ class SqliteTable:
 def _select(
     execute: Callable[[str, Sequence[Any]], Iterable[Any]], keys: Iterable[ItemKey]
 ) -> dict[ItemKey, Item]:
-    found = {}
-    for some in chunks(keys, _PAGE_SIZE):
-        wanted = f"(VALUES {', '.join(['(?, ?)'] * len(some))})"
-        query = f"SELECT item FROM {wanted} CROSS JOIN items ON pk = column1 AND sk = column2"
-        for (packed,) in execute(query, list(chain.from_iterable(some))):
-            item = _decode(packed)
-            found[item["pk"], item["sk"]] = item
-    return found
+    if not (wanted := list(keys)):
+        return {}
+    items = [_decode(packed) for (packed,) in execute(_GET, [msgspec.json.encode(wanted).decode()])]
+    return {(item["pk"], item["sk"]): item for item in items}
 
 
-def _write(connection: sqlite3.Connection, actions: Sequence[Action]) -> None:
-    needed = [action.key for action in actions if action.when or isinstance(action, Update)]
-    stored = _select(connection.execute, needed)
-    if places := [
-        place
-        for place, action in enumerate(actions)
-        if not all(_holds(check, stored.get(action.key, {})) for check in action.when)
-    ]:
-        raise Refused(places)
-    items = [
-        action.item if isinstance(action, Put) else _updated(stored.get(action.key, {}), action)
-        for action in actions
-        if not isinstance(action, Delete)
-    ]
-    connection.executemany("REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?)", map(_row, items))
-    connection.executemany(_DELETE, [each.key for each in actions if isinstance(each, Delete)])
+def _all(connection: sqlite3.Connection, query: str, values: Sequence[Any]) -> list[Any]:
+    return connection.execute(query, values).fetchall()
 
 
 def _holds(check: Check, item: Item) -> bool:
@@ -134,5 +149,6 @@ def _updated(item: Item, update: Update) -> Item:
 
 
 def _row(item: Item) -> tuple[Any, ...]:
-    present = {name: value for name, value in item.items() if value is not None}
-    return *map(item.get, _COLUMNS), _encode(present)
+    if None in item.values():
+        item = {name: value for name, value in item.items() if value is not None}
+    return *map(item.get, _COLUMNS), _encode(item)
