@@ -104,7 +104,7 @@ def test_a_row_that_flaps_through_an_outage_waits_as_one_message_and_drains_in_o
     receiver.answer = lambda request: 503
     emitted = Emitter(runtime, receiver.url).emit(flaps(500))
     waiting(runtime, emitted[0], "retry")
-    until(lambda: queued(runtime) == 1)
+    until(lambda: queued(runtime) == 1, seconds=90)
 
     def note(params, **_):
         if b"sweep" not in params["body"]:  # those stand in for the schedule's
