@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from fireclear.chunks import chunks
 from fireclear.clock import SECOND
@@ -19,11 +20,10 @@ from fireclear.store.queues import QUEUES, QueueMessage, QueueName, WakeUp
 log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.2  # between looks at an empty queue, unless this process has just sent to it
-_BATCHES = 3  # of a backlog at once: more would only share the same processor
-_GROWTH_SECONDS = 0.05  # but if none finishes in this time, they are waiting for receivers
+_BUSY_CALLS = 3  # an emulator serves one at a time, so more would only make claims run out
 _MOST_BATCHES = 20
 _MOST_RECEIVED = 10  # SQS's limit for one call
-_SWEEP_SECONDS = 15
+_SWEEP_SECONDS = 60
 _STOP_SECONDS = 2  # a batch that takes longer to finish is left as a crash would leave it
 
 
@@ -57,9 +57,9 @@ async def invoke(runtime: Runtime, transport: Transport, messages: list[QueueMes
 
 async def _poll(runtime: Runtime, batch_size: int, stop: threading.Event) -> None:
     loop, transport = asyncio.get_running_loop(), Transport(runtime.settings.allowed_ranges)
-    loop.set_default_executor(ThreadPoolExecutor(64))  # no batch waits for another's calls
+    loop.set_default_executor(threads := _Threads())
     pollers = {
-        queue: _Poller(runtime, transport, queue, batch_size if queue == "delivery" else 1)
+        queue: _Poller(runtime, transport, threads, queue, batch_size if queue == "delivery" else 1)
         for queue in QUEUES
     }
 
@@ -71,7 +71,8 @@ async def _poll(runtime: Runtime, batch_size: int, stop: threading.Event) -> Non
     runtime.store.wake_ups.listeners.append(nudge)
     tasks = [loop.create_task(each.run()) for each in pollers.values()]
     tasks.append(loop.create_task(_schedule_sweeps(runtime)))
-    await asyncio.to_thread(stop.wait)
+    while not stop.is_set():
+        await asyncio.sleep(0.05)
     runtime.store.wake_ups.listeners.remove(nudge)
     for task in tasks:
         task.cancel()
@@ -87,8 +88,24 @@ async def _schedule_sweeps(runtime: Runtime) -> None:
         await asyncio.sleep(_SWEEP_SECONDS)
 
 
+class _Threads(ThreadPoolExecutor):
+    """For the calls to the emulator. There are enough that no batch waits for another's."""
+
+    def __init__(self) -> None:
+        super().__init__(64)
+        self.calls: set[Future[Any]] = set()  # under way
+
+    def submit(self, call: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        self.calls.add(future := super().submit(call, *arguments, **options))
+        future.add_done_callback(self.calls.discard)
+        return future
+
+
 class _Poller:
-    def __init__(self, runtime: Runtime, transport: Transport, queue: QueueName, size: int) -> None:
+    def __init__(
+        self, runtime: Runtime, transport: Transport, threads: _Threads, queue: QueueName, size: int
+    ) -> None:
+        self._threads = threads
         self._runtime, self._transport, self._queue, self._size = runtime, transport, queue, size
         self.nudged = asyncio.Event()
         self.batches: set[asyncio.Task[None]] = set()
@@ -100,15 +117,18 @@ class _Poller:
             for some in chunks(messages, self._size):
                 self.batches.add(task := asyncio.create_task(self._invoke(some)))
                 task.add_done_callback(self.batches.discard)
-            while len(self.batches) >= _MOST_BATCHES:
-                await asyncio.wait(self.batches, return_when=asyncio.FIRST_COMPLETED)
+                await self._make_room()
             if not backlog:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.nudged.wait(), _IDLE_SECONDS)
-            elif len(self.batches) >= _BATCHES:
-                await asyncio.wait(
-                    self.batches, timeout=_GROWTH_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                )
+
+    async def _make_room(self) -> None:
+        """Batches that wait for receivers keep no others from starting, up to a limit."""
+        await asyncio.sleep(0.005)
+        while len(self.batches) >= _MOST_BATCHES or (
+            self.batches and len(self._threads.calls) >= _BUSY_CALLS
+        ):
+            await asyncio.sleep(0.01)
 
     def _receive(self) -> tuple[list[QueueMessage], bool]:
         """Some messages, and whether there seem to be more."""
