@@ -97,7 +97,13 @@ def test_a_worker_that_wakes_after_its_claim_was_taken_sends_no_more(
 ):
     emitted = Emitter(runtime, receiver.url).emit(flaps(2))
     with worker_process(runtime, tmp_path) as process:
-        receiver.answer = lambda request: process.send_signal(signal.SIGSTOP) or 200
+
+        def freeze(request):
+            process.send_signal(signal.SIGSTOP)
+            os.waitpid(process.pid, os.WUNTRACED)  # its threads run on until one takes the signal
+            return 200
+
+        receiver.answer = freeze
         until(lambda: receiver.accepted, seconds=60)
         receiver.answer = lambda request: 200
         with delivering(runtime):
