@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from fireclear import clock
-from fireclear.delivery.agenda import Agenda
 from fireclear.delivery.loop import Loop
 from fireclear.delivery.rounds import Rounds
+from fireclear.delivery.scheduler import Scheduler
 from fireclear.delivery.transport import Transport
 from fireclear.local import pollers
 from tests.support.deliveries import delivering, invoke
@@ -49,9 +49,9 @@ def step(runtime):
         return len(messages)
 
     async def all_that_is_due():
-        rounds, transport = Rounds(runtime, Agenda(runtime.store)), Transport("127.0.0.0/8")
+        rounds, transport = Rounds(runtime, Scheduler(runtime.store)), Transport("127.0.0.0/8")
         loop = Loop(runtime, transport, rounds)
-        rounds.agenda.sweep(runtime.now())
+        rounds.scheduler.sweep(runtime.now())
         rounds.releasing = True
         while await loop.round(True) and (loop.in_flight or rounds.has_work(True)):
             await loop.wait(True, clock.SECOND)

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from fireclear import clock
-from fireclear.delivery import agenda
+from fireclear.delivery import scheduler
 from fireclear.model.destinations import DestinationSpec
 from fireclear.model.triggers import Trigger
 from fireclear.service import destinations
@@ -46,9 +46,9 @@ def hanging():
 @on_sqlite
 def test_a_receiver_that_hangs_takes_only_its_share(worker, hanging, receiver, runtime):
     Emitter(runtime, hanging.url).emit(fires(1_500))
-    until(lambda: len(hanging.requests) >= agenda.SHARE)
+    until(lambda: len(hanging.requests) >= scheduler.SHARE)
     assert settled(runtime, Emitter(runtime, receiver.url).fire())["outcome"] == "delivered"
-    assert len(hanging.requests) == agenda.SHARE, "it went before any of those had timed out"
+    assert len(hanging.requests) == scheduler.SHARE, "it went before any of those had timed out"
     hanging.release.set()
     hanging.wait_for(1_500)
 

@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from fireclear.clock import SECOND, Micros
 from fireclear.delivery import flow as flows
-from fireclear.delivery.agenda import Agenda
 from fireclear.delivery.claims import claim_length
 from fireclear.delivery.loop import Loop
 from fireclear.delivery.rounds import AFTER_AN_ERROR, Rounds
+from fireclear.delivery.scheduler import Scheduler
 from fireclear.delivery.transport import Transport
 from fireclear.errors import Busy, StoreError
 from fireclear.runtime import Runtime
@@ -54,8 +54,8 @@ class _Batch:
         self._messages = {message: wake_up(message) for message in messages}
         self._wake_ups = [each for each in self._messages.values() if each]
         self._drained = {each.destination for each in self._wake_ups if each.destination}
-        self._agenda = Agenda(self._store, only=self._drained, wait=_LOST_AFTER)
-        self.rounds = Rounds(runtime, self._agenda)
+        self._scheduler = Scheduler(self._store, only=self._drained, wait=_LOST_AFTER)
+        self.rounds = Rounds(runtime, self._scheduler)
         self._failed = False
 
     async def work(self, loop: Loop, duration: Micros) -> None:
@@ -77,10 +77,10 @@ class _Batch:
             if each.alert_id:
                 self.rounds.alerts.wake(each.alert_id, each.sequence)
         for id in self._drained:
-            self._agenda.note(id, 0)
-            self._agenda.read_new(id)
+            self._scheduler.note(id, 0)
+            self._scheduler.read_new(id)
         if any(each.sweep for each in self._wake_ups):
-            self._agenda.sweep(self._now())
+            self._scheduler.sweep(self._now())
             self.rounds.releasing = True
 
     def _note_slow_destinations(self) -> None:
@@ -121,10 +121,10 @@ class _Batch:
         return Handled(list(waits), +counts)
 
     def _wake_destinations(self) -> None:
-        times = self._agenda.times | dict.fromkeys(self._agenda.passes, 0)
+        times = self._scheduler.times | dict.fromkeys(self._scheduler.cursors, 0)
         for id, route in self._store.flows.routes(times.keys() - self._drained).items():
             token = token_hex(8)
-            due = times[id] if id not in self._agenda.passes else None
+            due = times[id] if id not in self._scheduler.cursors else None
             if (wait := self._reserve_wake_up(id, route, due, token)) is not None:
                 try:
                     self._store.wake_ups.send([(WakeUp(destination=id, token=token), wait)])
@@ -160,7 +160,7 @@ class _Batch:
         # In this order, because whoever files an entry sends no wake-up while the flow has one.
         self._store.flows.change(id, partial(_without_wake_up, token))
         route, due = self._store.flows.routes([id])[id], None
-        if id not in self._agenda.passes:
+        if id not in self._scheduler.cursors:
             if not (first := self._store.backlog.first("due", id, 1)):
                 return None
             deferred = first[0].alert_id in self.rounds.alerts.deferred

@@ -25,7 +25,7 @@ class Loop:
         self._sender = Sender(transport, runtime.settings.webhook_seconds, runtime.now)
         self._sends: set[asyncio.Task[None]] = set()
         self._finished: list[Claim] = []
-        self._stirred = asyncio.Event()
+        self._interrupted = asyncio.Event()
         # How long a result waits for others, so that one write records them all.
         self._linger = 0.005 if self._is_local else 0.1
 
@@ -39,7 +39,7 @@ class Loop:
 
     async def round(self, starting: bool, first: Callable[[], None] = lambda: None) -> bool:
         """Do a round, after calling `first`. Returns whether the store worked."""
-        self._stirred.clear()
+        self._interrupted.clear()
         try:
             await self.call(first)
             finished, self._finished = self._finished, []
@@ -53,7 +53,7 @@ class Loop:
         return True
 
     async def wait(self, starting: bool, at_most: Micros) -> None:
-        """Until another round would have something to do, or `stir` is called."""
+        """Until another round would have something to do, or `interrupt` is called."""
         rounds, now = self._rounds, self._now()
         if rounds.has_work(starting):
             await asyncio.sleep(0)  # the sends must get their turn
@@ -61,13 +61,13 @@ class Loop:
         times = [now + at_most]
         if starting:
             times += [each.until for each in rounds.alerts.deferred.values()]
-            times += filter(None, [rounds.agenda.next_time(now)])
+            times += filter(None, [rounds.scheduler.next_time(now)])
         with suppress(TimeoutError):
             async with asyncio.timeout((min(times) - now) / SECOND):
-                await self._stirred.wait()
+                await self._interrupted.wait()
 
-    def stir(self) -> None:
-        self._stirred.set()
+    def interrupt(self) -> None:
+        self._interrupted.set()
 
     def abandon(self) -> None:
         """Stop the sends, as a crash would."""
@@ -88,10 +88,10 @@ class Loop:
             self._sends.discard(asyncio.current_task())
             self._finished.append(claim)
             if not self._sends:
-                self.stir()
+                self.interrupt()
             elif len(self._finished) == 1:
-                asyncio.get_running_loop().call_later(self._linger, self._stir_if_finished)
+                asyncio.get_running_loop().call_later(self._linger, self._interrupt_if_finished)
 
-    def _stir_if_finished(self) -> None:
+    def _interrupt_if_finished(self) -> None:
         if self._finished:
-            self.stir()
+            self.interrupt()

@@ -11,10 +11,10 @@ import msgspec
 
 from fireclear.clock import SECOND
 from fireclear.delivery import flow as flows
-from fireclear.delivery.agenda import SHARE, Agenda, Shares
+from fireclear.delivery.active import ActiveAlerts
 from fireclear.delivery.claims import Claim, Claims
 from fireclear.delivery.decision import RUN, Send, Wait
-from fireclear.delivery.in_hand import InHand
+from fireclear.delivery.scheduler import SHARE, Scheduler, Shares
 from fireclear.delivery.turn import Turn
 from fireclear.errors import Busy, StoreError
 from fireclear.model.mutes import Mute
@@ -29,9 +29,9 @@ AFTER_AN_ERROR = 2 * SECOND
 
 
 class Rounds:
-    def __init__(self, runtime: Runtime, agenda: Agenda) -> None:
+    def __init__(self, runtime: Runtime, scheduler: Scheduler) -> None:
         self._runtime, self._store, self._now = runtime, runtime.store, runtime.now
-        self.agenda, self.alerts = agenda, InHand()
+        self.scheduler, self.alerts = scheduler, ActiveAlerts()
         self.counts: Counter[str] = Counter()  # of each outcome, "failed_attempt" and "error"
         self.releasing = False  # there may be muted entries whose mutes have ended
         self._changed_flows: dict[str, Flow] = {}  # as this worker last left them
@@ -41,7 +41,7 @@ class Rounds:
         if self.alerts.woken or self.alerts.open:
             return True
         shares = _shares(self.alerts.sending.values())
-        return starting and (self.releasing or bool(self.agenda.ready(shares, self._now())))
+        return starting and (self.releasing or bool(self.scheduler.ready(shares, self._now())))
 
     def run(self, finished: Sequence[Claim], starting: bool) -> list[Claim]:
         """Gives the new claims. Unless `starting`, it leaves all that is pending in the backlog."""
@@ -85,22 +85,22 @@ class Rounds:
             log.warning("could not record the state of a destination: %s", error)
         else:
             if was_paused:
-                self.agenda.note(destination.id, self._now())
+                self.scheduler.note(destination.id, self._now())
 
     def _find(self, going_on: Sequence[Claim]) -> None:
         alerts, now = self.alerts, self._now()
         alerts.wake_deferred(now)
         entries: list[BacklogEntry] = []
         shares = _shares([*alerts.sending.values(), *going_on])
-        if ready := self.agenda.ready(shares, now):
+        if ready := self.scheduler.ready(shares, now):
             self._routes = self._store.flows.routes(ready)
-            entries += self.agenda.take(self._routes, shares, alerts, now)
+            entries += self.scheduler.take(self._routes, shares, alerts, now)
         try:
             if self.releasing:
                 released = self._store.backlog.released(self._store.mutes.active(), SHARE)
                 self.releasing = any(each.alert_id not in alerts for each in released)
                 entries += released
-        finally:  # the agenda has passed these entries, so only the alerts in hand remember them
+        finally:  # the scheduler has passed these entries, so only the active alerts remember them
             for entry in entries:
                 if turn := alerts.wake(entry.alert_id, entry.sequence):
                     turn.add_entry(entry)
@@ -201,7 +201,7 @@ class Rounds:
     def _leave(self, turn: Turn, wait: Wait) -> None:
         entry = turn.wait(wait, self._now())
         if entry.line == "due":
-            self.agenda.note(entry.destination, entry.mark)
+            self.scheduler.note(entry.destination, entry.mark)
 
     def _save(self, claims: dict[str, Claim]) -> list[Claim]:
         alerts = self.alerts

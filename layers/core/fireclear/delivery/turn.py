@@ -31,8 +31,8 @@ _MOST_CHANGES, _MOST_BYTES, _MOST_STALE = 20, 1_500_000, 10
 _UNREAD = Outbox()
 _stamps = count(randbits(96))  # so no two processes give the same
 
-# Whether the alert may ask its destination for a slot: if it has waited in line, if there is no
-# line, or not until it has been in line.
+# When other alerts are waiting for a destination's slots, only a "first" may ask for one: it comes
+# from the head of their line. A "newcomer" may ask when none wait. A "last" must join the line.
 Place = Literal["first", "newcomer", "last"]
 
 

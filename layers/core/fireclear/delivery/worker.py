@@ -5,9 +5,9 @@ import time
 from collections import Counter
 
 from fireclear.clock import SECOND, Micros
-from fireclear.delivery.agenda import Agenda
 from fireclear.delivery.loop import Loop
 from fireclear.delivery.rounds import AFTER_AN_ERROR, Rounds
+from fireclear.delivery.scheduler import Scheduler
 from fireclear.delivery.transport import Transport
 from fireclear.runtime import Runtime
 from fireclear.store.queues import QUEUES, QueueName, wake_up
@@ -21,8 +21,8 @@ class Worker:
     def __init__(self, runtime: Runtime) -> None:
         self._store, self._now = runtime.store, runtime.now
         self._transport = Transport(runtime.settings.allowed_ranges)
-        self._agenda = Agenda(runtime.store)
-        self._rounds = Rounds(runtime, self._agenda)
+        self._scheduler = Scheduler(runtime.store)
+        self._rounds = Rounds(runtime, self._scheduler)
         self._loop = Loop(runtime, self._transport, self._rounds)
         self._has_news = self._stopping = False
         self._sweep_at: Micros = 0
@@ -38,11 +38,11 @@ class Worker:
         self._has_news = True
         if queue == "retry":
             self._sweep_at = 0
-        self._loop.stir()
+        self._loop.interrupt()
 
     def stop(self) -> None:
         self._stopping = True
-        self._loop.stir()
+        self._loop.interrupt()
 
     async def run(self) -> None:
         try:
@@ -75,12 +75,12 @@ class Worker:
         if not now < self._sweep_at <= now + _SWEEP_EVERY:
             more = self._take_messages()
             self._store.dead_letters.index_format_1()
-            self._agenda.sweep(now)
+            self._scheduler.sweep(now)
             self._rounds.releasing = True
             ends = [mute.until for mute in self._store.mutes.active()]
             self._sweep_at = now if more else min([now + _SWEEP_EVERY, *ends])
         elif has_news:
-            self._agenda.look_for_new(now)
+            self._scheduler.look_for_new(now)
 
     def _take_messages(self) -> bool:
         """Format 1 had no backlog, so an entry must stand in for each wake-up that it left.

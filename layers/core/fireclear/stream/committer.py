@@ -13,7 +13,7 @@ from fireclear.store.journal import Head, Journal
 from fireclear.store.journal_entries import Entry
 from fireclear.stream.ledger import Ledger
 from fireclear.stream.publishing import publish
-from fireclear.stream.retry import Report, with_retries
+from fireclear.stream.store_calls import Report, with_retries
 
 _IDLE_SECONDS = 2  # between commits that only move the position
 _MOST_CHANGES, _MOST_BYTES = 10_000, 16_000_000  # uncommitted; beyond these the source must wait

@@ -10,7 +10,7 @@ from fireclear.model.triggers import Trigger
 from fireclear.runtime import Runtime
 from fireclear.store.sources import SealedConfig
 from fireclear.store.status import Status
-from fireclear.stream.retry import is_permanent
+from fireclear.stream.store_calls import is_permanent
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from fireclear.sources.registry import Registry
 from fireclear.store.sources import Description, SourceJob
 from fireclear.stream.connections import Connections
 from fireclear.stream.health import explain
-from fireclear.stream.retry import with_retries
+from fireclear.stream.store_calls import with_retries
 
 log = logging.getLogger(__name__)
 

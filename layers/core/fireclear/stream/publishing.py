@@ -7,7 +7,7 @@ from functools import partial
 from fireclear.store.alerts import Counts
 from fireclear.store.journal_entries import Entry, StateChange
 from fireclear.store.store import Store
-from fireclear.stream.retry import Report, with_retries
+from fireclear.stream.store_calls import Report, with_retries
 
 _SIDE_BY_SIDE = 24
 _MANY_CHANGES = 10_000

@@ -24,7 +24,7 @@ from fireclear.stream.committer import Committer
 from fireclear.stream.evaluator import Evaluator
 from fireclear.stream.health import SourceHealth, explain
 from fireclear.stream.ledger import Ledger
-from fireclear.stream.retry import is_permanent, with_retries
+from fireclear.stream.store_calls import is_permanent, with_retries
 from fireclear.stream.trigger_sync import TriggerSync
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from fireclear.store.status import Status, Statuses
-from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Runner
+from fireclear.stream.store_calls import with_retries
 
 _TICK_SECONDS = 0.1
 _FIGURES_SECONDS = 3  # how stale a stored lag or row count may be

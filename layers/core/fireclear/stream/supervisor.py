@@ -16,10 +16,10 @@ from fireclear.store.status import Status
 from fireclear.stream.cancelling import cancel
 from fireclear.stream.connections import Connections
 from fireclear.stream.jobs import run_job
-from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Observer, Phase, Runner, Superseded
 from fireclear.stream.sources_table import SourcesTable
 from fireclear.stream.statuses import keep_stored
+from fireclear.stream.store_calls import with_retries
 
 log = logging.getLogger(__name__)
 

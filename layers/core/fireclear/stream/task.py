@@ -13,8 +13,8 @@ from fireclear.engine.transitions import Transition
 from fireclear.errors import StoreError
 from fireclear.runtime import Runtime
 from fireclear.sources.registry import SOURCE_TYPES, Registry
-from fireclear.stream.retry import with_retries
 from fireclear.stream.runner import Observer, Runner
+from fireclear.stream.store_calls import with_retries
 from fireclear.stream.supervisor import Supervisor
 
 log = logging.getLogger(__name__)

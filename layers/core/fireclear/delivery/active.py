@@ -14,7 +14,7 @@ class Deferred(NamedTuple):
     sequence: int
 
 
-class InHand:
+class ActiveAlerts:
     def __init__(self) -> None:
         self.woken: dict[str, Turn] = {}  # to be read
         self.open: dict[str, Turn] = {}  # to be decided and written

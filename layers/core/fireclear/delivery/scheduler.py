@@ -44,14 +44,14 @@ class Shares:
         return max(min(SHARE - self._by_id[id], _URL_SHARE - in_flight, pooled), 0)
 
 
-class Agenda:
+class Scheduler:
     def __init__(self, store: Store, only: Collection[str] | None = None, wait: Micros = 0) -> None:
         """Take `only` these destinations' entries. Leave new ones to wake-ups for `wait`."""
         self._store, self._only, self._wait = store, only, wait
         self.times: dict[str, Micros] = {}  # when each destination's `due` line needs a look
-        self.passes: dict[str, BacklogEntry] = {}  # through `new` lines: the last entry read
-        self._next_pass: dict[str, int] = {}  # the mark from which to read again after this pass
-        self._passed: dict[str, int] = {}  # the mark before which all has been seen
+        self.cursors: dict[str, BacklogEntry] = {}  # the last entry read from each `new` line
+        self._reread_from: dict[str, int] = {}  # where to start again once a cursor reaches the end
+        self._seen_before: dict[str, int] = {}  # every entry with a lower mark has been read
         self._urls: dict[str, str] = {}  # as last read
 
     def note(self, destination: str, at: Micros) -> None:
@@ -59,28 +59,28 @@ class Agenda:
 
     def look_for_new(self, now: Micros) -> None:
         heads = self._store.backlog.heads("new")
-        self._passed = {id: mark for id, mark in self._passed.items() if id in heads}
+        self._seen_before = {id: mark for id, mark in self._seen_before.items() if id in heads}
         for id, mark in heads.items():
             if not self._wait or mark <= now - self._wait:
-                self.read_new(id, self._passed.get(id, 0))
+                self.read_new(id, self._seen_before.get(id, 0))
 
     def sweep(self, now: Micros) -> None:
         """Find all the work there is, whatever wake-ups were lost."""
-        self._passed.clear()
+        self._seen_before.clear()
         self.look_for_new(now)
         for id, mark in self._store.backlog.heads("due").items():
             self.note(id, mark)
-        self._urls = {id: url for id, url in self._urls.items() if id in self.passes}
+        self._urls = {id: url for id, url in self._urls.items() if id in self.cursors}
 
     def read_new(self, id: str, mark: int = 0) -> None:
-        if id in self.passes:
-            self._next_pass[id] = min(mark, self._next_pass.get(id, mark))
+        if id in self.cursors:
+            self._reread_from[id] = min(mark, self._reread_from.get(id, mark))
         else:
-            self.passes[id] = BacklogEntry("new", id, mark, "", 0)
+            self.cursors[id] = BacklogEntry("new", id, mark, "", 0)
 
     def ready(self, shares: Shares, now: Micros) -> list[str]:
         """Destinations that may have work, and have room for it."""
-        ids = {**self.passes, **{id: None for id, at in self.times.items() if at <= now}}
+        ids = {**self.cursors, **{id: None for id, at in self.times.items() if at <= now}}
         found = (id for id in self._ours(ids) if shares.room(id, self._urls.get(id, id)))
         return list(islice(found, _DESTINATIONS_AT_ONCE))
 
@@ -97,9 +97,9 @@ class Agenda:
             url = self._urls[id] = route.destination.endpoint if route.destination else id
             room, found = shares.room(id, url), []
             if room and self.times.get(id, now + 1) <= now:
-                most = (room + 1) // 2 if id in self.passes else room
+                most = (room + 1) // 2 if id in self.cursors else room
                 found += self._take_due(id, route, most, busy, now)
-            if room > len(found) and id in self.passes:
+            if room > len(found) and id in self.cursors:
                 found += self._take_new(id, room - len(found), now)
             shares.add(id, url, len(found))
             taken += found
@@ -107,17 +107,17 @@ class Agenda:
 
     def _take_new(self, id: str, limit: int, now: Micros) -> list[BacklogEntry]:
         """An entry stays until its event is settled or filed elsewhere, hence the cursor."""
-        after = self.passes[id]
+        after = self.cursors[id]
         entries = self._store.backlog.first("new", id, limit, after)
         if self._wait:
             entries = [entry for entry in entries if entry.mark <= now - self._wait]
-        del self.passes[id]  # so that it goes to the back, and destinations take turns
+        del self.cursors[id]  # so that it goes to the back, and destinations take turns
         if len(entries) == limit:
-            self.passes[id] = entries[-1]
+            self.cursors[id] = entries[-1]
         else:
-            self._passed[id] = min((entries[-1] if entries else after).mark, now - _COMMIT_LAG)
-            if id in self._next_pass:
-                self.read_new(id, self._next_pass.pop(id))
+            self._seen_before[id] = min((entries[-1] if entries else after).mark, now - _COMMIT_LAG)
+            if id in self._reread_from:
+                self.read_new(id, self._reread_from.pop(id))
         return entries
 
     def _take_due(

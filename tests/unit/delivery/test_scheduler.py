@@ -1,4 +1,4 @@
-from fireclear.delivery.agenda import Shares
+from fireclear.delivery.scheduler import Shares
 
 
 def test_a_thousand_urls_that_hang_leave_room_for_another():
